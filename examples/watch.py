@@ -1,0 +1,78 @@
+"""Watch Kubernetes objects over a websocket, with the token in the query as a browser sends it.
+
+Needs `pip install websockets` (15 or later), and the token in PROPYLON_TOKEN.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import ssl
+import sys
+from urllib.parse import parse_qsl, quote_plus, urlencode, urlsplit
+
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.sync.client import connect
+
+
+class WatchError(Exception):
+    """The server refused the watch or ended it with an error."""
+
+
+def refusal(error: InvalidStatus) -> WatchError:
+    try:
+        return WatchError(json.loads(error.response.body or b"")["message"])
+    except (ValueError, KeyError, TypeError):
+        return WatchError(error)  # Not a Status: perhaps a load balancer answered.
+
+
+def watch(url: str, token: str, ca_file: str, count: int) -> None:
+    parts = urlsplit(url)
+    ours = {"watch": "true", "access_token": token}
+    kept = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] not in ours]
+    try:
+        with connect(
+            parts._replace(query=urlencode([*kept, *ours.items()])).geturl(),
+            ssl=ssl.create_default_context(cafile=ca_file),
+            # kube-apiserver refuses a handshake that has no Origin.
+            additional_headers={"Origin": f"https://{parts.netloc}"},
+            # As in kubectl, loopback is never reached through HTTPS_PROXY.
+            proxy=None if parts.hostname in ("localhost", "127.0.0.1", "::1") else True,
+            max_size=None,  # An object may exceed the default of 1 MiB.
+        ) as socket:
+            for message in itertools.islice(socket, count or None):
+                event = json.loads(message)
+                if event["type"] == "ERROR":
+                    raise WatchError(event["object"].get("message", "the watch failed"))
+                # A BOOKMARK has no name.
+                print(event["type"], event["object"]["metadata"].get("name", "-"), flush=True)
+    except InvalidStatus as error:
+        raise refusal(error) from None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", help="such as wss://127.0.0.1:8443/api/v1/namespaces")
+    parser.add_argument("--ca-file", required=True, help="the CA of the gateway's certificate")
+    parser.add_argument("--count", type=int, default=0, metavar="N", help="stop after N events")
+    args = parser.parse_args()
+    token = os.environ.get("PROPYLON_TOKEN", "").strip()
+    if not token:
+        parser.error("set PROPYLON_TOKEN to a bearer token")
+    if not args.url.startswith("wss://"):
+        parser.error("the URL must start with wss://")
+    if not os.path.exists(args.ca_file):
+        parser.error(f"--ca-file: no such file: {args.ca_file}")
+    if args.count < 0:
+        parser.error("--count cannot be negative")
+    try:
+        watch(args.url, token, args.ca_file, args.count)
+    except (WatchError, WebSocketException, OSError, ValueError) as error:
+        # Some errors quote the URL, and so the token.
+        sys.exit(str(error).replace(quote_plus(token), "***").replace(token, "***"))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
