@@ -1,0 +1,78 @@
+//! The `authentication` section.
+
+use serde::Deserialize;
+
+use super::{FilePath, Interval};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Authentication {
+    pub service_accounts: Option<ServiceAccounts>,
+    pub oauth_tokens: OAuthTokens,
+    pub x509: Option<X509>,
+    pub anonymous: Anonymous,
+    pub allowed_system_names: Vec<String>,
+    /// How long an answer that only the upstream can give is trusted.
+    pub review_interval: Interval,
+}
+
+impl Default for Authentication {
+    fn default() -> Self {
+        Self {
+            service_accounts: None,
+            oauth_tokens: OAuthTokens::default(),
+            x509: None,
+            anonymous: Anonymous::default(),
+            allowed_system_names: Vec::new(),
+            review_interval: Interval::seconds(10),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ServiceAccounts {
+    pub issuers: Vec<String>,
+    pub audiences: Vec<String>,
+    pub key_files: Vec<FilePath>,
+    pub lookup: bool,
+}
+
+impl Default for ServiceAccounts {
+    fn default() -> Self {
+        Self { issuers: Vec::new(), audiences: Vec::new(), key_files: Vec::new(), lookup: true }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct OAuthTokens {
+    /// How far a use extends a token that has an inactivity timeout, unless its client says.
+    pub inactivity_timeout: Interval,
+}
+
+impl Default for OAuthTokens {
+    fn default() -> Self {
+        // The shortest that OpenShift allows, so the default never loosens a cluster's setting.
+        Self { inactivity_timeout: Interval::seconds(300) }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct X509 {
+    #[serde(rename = "clientCAFile")]
+    pub client_ca_file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Anonymous {
+    pub enabled: bool,
+}
+
+impl Default for Anonymous {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}

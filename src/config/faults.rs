@@ -1,0 +1,68 @@
+//! What is wrong with a configuration, all of it at once.
+
+use std::fmt::{self, Display};
+
+/// One thing that is wrong, at a field path such as `store.etcd.urls[1]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub field: String,
+    pub message: String,
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field}: {}", self.message),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    found: Vec<Fault>,
+    /// Fields that did not parse and now hold defaults. Complaints about those would only mislead.
+    discarded: Vec<String>,
+}
+
+impl Faults {
+    pub fn add(&mut self, field: impl Display, message: impl Display) {
+        let fault = Fault { field: field.to_string(), message: message.to_string() };
+        let within = |parent: &String| {
+            fault
+                .field
+                .strip_prefix(parent)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        if !self.discarded.iter().any(within) && !self.found.contains(&fault) {
+            self.found.push(fault);
+        }
+    }
+
+    /// The value, or `None` with the error noted as a fault of `field`.
+    pub fn check<T>(&mut self, field: impl Display, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.add(field, error)).ok()
+    }
+
+    pub(super) fn discard(&mut self, field: String, message: impl Display) {
+        self.add(&field, message);
+        self.discarded.push(field);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Fault> {
+        self.found.iter()
+    }
+}
+
+impl Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<String> = self.found.iter().map(Fault::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Faults {}

@@ -1,0 +1,110 @@
+//! The files that a configuration names, read in one way so that all report faults alike.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::Faults;
+
+/// Room for some 200,000 bindings as kubectl prints them.
+const MAX_FILE_BYTES: u64 = 128 << 20;
+
+/// Where some content comes from, and the field that asked for it.
+#[derive(Clone)]
+pub struct Source {
+    field: String,
+    origin: Origin,
+}
+
+#[derive(Clone)]
+enum Origin {
+    Path(PathBuf),
+    Inline(Vec<u8>),
+}
+
+impl Source {
+    pub fn file(field: impl Display, path: PathBuf) -> Self {
+        Self { field: field.to_string(), origin: Origin::Path(path) }
+    }
+
+    /// Content that stands in the configuration or a kubeconfig itself.
+    pub fn inline(field: impl Display, content: Vec<u8>) -> Self {
+        Self { field: field.to_string(), origin: Origin::Inline(content) }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Path(path) => Some(path),
+            Origin::Inline(_) => None,
+        }
+    }
+
+    pub fn read(&self, faults: &mut Faults) -> Option<File> {
+        let bytes = match &self.origin {
+            Origin::Inline(bytes) => bytes.clone(),
+            Origin::Path(path) => {
+                let read =
+                    read_bounded(path).map_err(|error| format!("cannot read {}: {error}", path.display()));
+                faults.check(&self.field, read)?
+            }
+        };
+        Some(File { field: self.field.clone(), path: self.path().map(Path::to_owned), bytes })
+    }
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// The content of a [`Source`]. It may be a secret, so it has no `Debug`.
+pub struct File {
+    field: String,
+    path: Option<PathBuf>,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    /// The content as text: UTF-8, or whatever a byte-order mark says.
+    pub fn text(&self, faults: &mut Faults) -> Option<Cow<'_, str>> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&self.bytes);
+        if malformed {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            self.fault_at(faults, line, "this is not UTF-8 text; save the file as UTF-8");
+            return None;
+        }
+        Some(text)
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn fault(&self, faults: &mut Faults, message: impl Display) {
+        match &self.path {
+            Some(path) => faults.add(&self.field, format!("{}: {message}", path.display())),
+            None => faults.add(&self.field, message),
+        }
+    }
+
+    pub fn fault_at(&self, faults: &mut Faults, line: impl Display, message: impl Display) {
+        self.fault(faults, format!("line {line}: {message}"));
+    }
+
+    /// The value, or `None` with the error noted as a fault of this file.
+    pub fn check<T>(&self, faults: &mut Faults, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.fault(faults, error)).ok()
+    }
+}
+
+#[cfg(test)]
+impl File {
+    pub fn of(content: impl AsRef<[u8]>) -> Self {
+        Self { field: "test".to_owned(), path: None, bytes: content.as_ref().to_vec() }
+    }
+}

@@ -1,0 +1,66 @@
+//! The configuration file as types. This is syntax only: each module validates its own section.
+//!
+//! Every field has a default, required ones too, so that parsing can go on past a fault and all
+//! faults are reported at once.
+
+mod admission;
+mod authentication;
+mod authorization;
+mod faults;
+mod file;
+mod parse;
+mod serving;
+mod store;
+mod upstream;
+mod values;
+
+use std::path::{Path, PathBuf};
+
+pub use admission::*;
+pub use authentication::*;
+pub use authorization::*;
+pub use faults::{Fault, Faults};
+pub use file::{File, Source};
+pub use parse::{nearest, yaml_options};
+use serde::Deserialize;
+pub use serving::*;
+pub use store::*;
+pub use upstream::*;
+pub use values::{FilePath, Interval};
+
+const API_VERSION: &str = "propylon/v1";
+const KIND: &str = "GatewayConfiguration";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    api_version: Option<String>,
+    kind: Option<String>,
+    pub serving: Serving,
+    pub admin: Option<Admin>,
+    pub upstream: Upstream,
+    pub store: Option<Store>,
+    pub authentication: Authentication,
+    pub authorization: Authorization,
+    pub admission: Admission,
+    /// Where relative paths start.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Config {
+    /// Reads as much of the file as makes sense, adding a fault for each part that does not.
+    pub fn load(path: &Path, faults: &mut Faults) -> Option<Self> {
+        let file = Source::file("", path.to_owned()).read(faults)?;
+        let mut config: Self = parse::leniently(&file, faults)?;
+        config.folder = path.parent().map(Path::to_owned).unwrap_or_default();
+        for (field, found, expected) in
+            [("apiVersion", &config.api_version, API_VERSION), ("kind", &config.kind, KIND)]
+        {
+            if let Some(found) = found.as_deref().filter(|found| *found != expected) {
+                faults.add(field, format!("must be {expected}, not {found:?}"));
+            }
+        }
+        Some(config)
+    }
+}

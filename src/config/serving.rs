@@ -1,0 +1,54 @@
+//! The `serving` and `admin` sections.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::Deserialize;
+
+use super::FilePath;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Serving {
+    pub bind_address: SocketAddr,
+    #[serde(rename = "publicURL")]
+    pub public_url: Option<String>,
+    pub cert_file: Option<FilePath>,
+    pub key_file: Option<FilePath>,
+    #[serde(rename = "minTLSVersion")]
+    pub min_tls_version: TlsVersion,
+    pub allowed_origins: Vec<String>,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            bind_address: (Ipv4Addr::LOCALHOST, 8443).into(),
+            public_url: None,
+            cert_file: None,
+            key_file: None,
+            min_tls_version: TlsVersion::Tls12,
+            allowed_origins: Vec::new(),
+        }
+    }
+}
+
+/// Named as in kube-apiserver's `--tls-min-version`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum TlsVersion {
+    #[serde(rename = "VersionTLS12")]
+    Tls12,
+    #[serde(rename = "VersionTLS13")]
+    Tls13,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Admin {
+    pub bind_address: SocketAddr,
+}
+
+impl Default for Admin {
+    fn default() -> Self {
+        Self { bind_address: (Ipv4Addr::LOCALHOST, 8081).into() }
+    }
+}

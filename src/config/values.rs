@@ -1,0 +1,56 @@
+//! Scalar types that several sections share.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Source;
+
+/// A path as written. It cannot be opened without saying which folder it starts from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct FilePath(PathBuf);
+
+impl FilePath {
+    pub fn resolve(&self, folder: &Path) -> PathBuf {
+        folder.join(&self.0)
+    }
+
+    pub fn source(&self, field: impl Display, folder: &Path) -> Source {
+        Source::file(field, self.resolve(folder))
+    }
+}
+
+/// A length of time such as `500ms`, `10s` or `1h30m`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+pub struct Interval(pub Duration);
+
+/// Keeps every deadline far from overflow.
+const MAX_INTERVAL: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+impl Interval {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+
+    pub fn whole_seconds(self) -> i64 {
+        self.0.as_secs().cast_signed()
+    }
+}
+
+impl TryFrom<serde_json::Value> for Interval {
+    type Error = String;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, String> {
+        let parsed = value.as_str().and_then(|text| text.parse::<jiff::SignedDuration>().ok());
+        match parsed.and_then(|signed| Duration::try_from(signed).ok()) {
+            Some(duration) if duration <= MAX_INTERVAL => Ok(Self(duration)),
+            _ => Err(format!(
+                "{value} is not a duration of up to ten years; write it with a unit, as in 500ms, 10s or 1h30m"
+            )),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Propylon, an authenticating gateway for Kubernetes and OpenShift API servers.
+
+mod config;
+mod model;
+mod runtime;
+mod telemetry;
+mod tls;

@@ -1,0 +1,3 @@
+//! The `propylon` command.
+
+fn main() {}

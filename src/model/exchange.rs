@@ -1,0 +1,145 @@
+//! A request on its way through the stages. Each stage's output type proves that it ran.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use arc_swap::ArcSwapOption;
+use http::{HeaderValue, Request};
+use hyper::upgrade::OnUpgrade;
+use rustls::pki_types::CertificateDer;
+
+use super::{Body, Identity, Reason, Refusal, RequestInfo, User};
+
+/// One step of the chain: it passes the request on, in a state that says more about it, or refuses.
+pub trait Stage<In>: Send + Sync + 'static {
+    type Out: Send;
+
+    fn run(&self, request: In) -> impl Future<Output = Result<Self::Out, Refusal>> + Send;
+}
+
+/// What a client's connection tells about it.
+pub struct Connection {
+    pub peer: SocketAddr,
+    /// Leaf first. The handshake proved that the client holds the leaf's key, and nothing more.
+    pub certificates: Vec<CertificateDer<'static>>,
+    /// Who those certificates name, so that they are verified once and not per request.
+    pub certificate_identity: ArcSwapOption<Identity>,
+}
+
+impl Connection {
+    pub fn new(peer: SocketAddr, certificates: Vec<CertificateDer<'static>>) -> Self {
+        Self { peer, certificates, certificate_identity: ArcSwapOption::empty() }
+    }
+}
+
+/// What the stages found out about a request, for the outer ones to report even if it is refused.
+pub struct Record {
+    /// Shared with the upstream and the client as `Audit-ID`.
+    pub id: HeaderValue,
+    pub received: Instant,
+    pub connection: Arc<Connection>,
+    /// The client's address.
+    pub source: IpAddr,
+    pub caller: OnceLock<Arc<Identity>>,
+    pub impersonated: OnceLock<Arc<User>>,
+    pub info: OnceLock<Arc<RequestInfo>>,
+    pub allowed_because: OnceLock<Reason>,
+}
+
+impl Record {
+    pub fn new(connection: Arc<Connection>, source: IpAddr) -> Self {
+        let mut buffer = uuid::Uuid::encode_buffer();
+        let id = uuid::Uuid::new_v4().hyphenated().encode_lower(&mut buffer);
+        Self {
+            id: HeaderValue::from_str(id).unwrap_or(HeaderValue::from_static("")),
+            received: Instant::now(),
+            connection,
+            source,
+            caller: OnceLock::new(),
+            impersonated: OnceLock::new(),
+            info: OnceLock::new(),
+            allowed_because: OnceLock::new(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        self.id.to_str().unwrap_or_default()
+    }
+}
+
+/// The protocols that may be tunnelled. Anything else, `h2c` above all, could carry further
+/// requests past the gateway.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpgradeProtocol {
+    WebSocket,
+    Spdy,
+}
+
+impl UpgradeProtocol {
+    pub fn from_header(value: &HeaderValue) -> Option<Self> {
+        [Self::WebSocket, Self::Spdy]
+            .into_iter()
+            .find(|known| value.as_bytes().eq_ignore_ascii_case(known.name().as_bytes()))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WebSocket => "websocket",
+            Self::Spdy => "SPDY/3.1",
+        }
+    }
+}
+
+/// A client's wish to switch protocols, and the handle to its connection once it has.
+pub struct Upgrade {
+    pub protocol: UpgradeProtocol,
+    pub client: OnUpgrade,
+}
+
+/// A request as it arrived.
+pub struct Exchange {
+    pub http: Request<Body>,
+    pub record: Arc<Record>,
+    /// Set by the sanitize stage, which removes the headers that asked for it.
+    pub upgrade: Option<Upgrade>,
+    /// What `Impersonate-*` asked for, not yet authorized. Set by the sanitize stage likewise.
+    pub impersonation: Option<Box<User>>,
+}
+
+impl Exchange {
+    pub fn new(http: Request<Body>, record: Arc<Record>) -> Box<Self> {
+        Box::new(Self { http, record, upgrade: None, impersonation: None })
+    }
+
+    pub fn is_websocket(&self) -> bool {
+        self.upgrade.as_ref().is_some_and(|upgrade| upgrade.protocol == UpgradeProtocol::WebSocket)
+    }
+}
+
+/// A request whose caller is known, and that no longer holds any credential.
+pub struct Authenticated {
+    pub exchange: Box<Exchange>,
+    pub caller: Arc<Identity>,
+}
+
+/// A request whose caller and meaning are known.
+pub struct Call {
+    pub exchange: Box<Exchange>,
+    pub caller: Arc<Identity>,
+    /// The user that the caller asked to act as, once that is authorized.
+    pub impersonated: Option<Arc<User>>,
+    pub info: Arc<RequestInfo>,
+}
+
+impl Call {
+    /// The user whom policy judges.
+    pub fn subject(&self) -> &User {
+        self.impersonated.as_deref().unwrap_or(&self.caller.user)
+    }
+
+    /// Whether this is a watch, a log, a tunnel or the like, rather than a short request.
+    pub fn is_stream(&self) -> bool {
+        self.exchange.upgrade.is_some() || self.info.is_long_running()
+    }
+}

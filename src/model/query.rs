@@ -1,0 +1,97 @@
+//! Reads a request target exactly as Go's `net/url` does, since the API server's reading decides.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+const ACCESS_TOKEN: &str = "access_token";
+
+/// Decodes percent escapes. `None` if one is malformed.
+pub fn unescape(text: &str) -> Option<Cow<'_, str>> {
+    let is_escape =
+        |rest: &str| rest.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit));
+    text.split('%').skip(1).all(is_escape).then(|| percent_decode_str(text).decode_utf8_lossy())
+}
+
+fn unescape_component(text: &str) -> Option<Cow<'_, str>> {
+    if text.contains('+') {
+        unescape(&text.replace('+', " ")).map(|decoded| Cow::Owned(decoded.into_owned()))
+    } else {
+        unescape(text)
+    }
+}
+
+/// The parameters in order. A pair with a `;` or a malformed escape is ignored whole.
+pub fn pairs(query: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    query.split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')).filter_map(|pair| {
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        Some((unescape_component(key)?, unescape_component(value)?))
+    })
+}
+
+pub fn first<'q>(query: &'q str, key: &str) -> Option<Cow<'q, str>> {
+    pairs(query).find(|(name, _)| name == key).map(|(_, value)| value)
+}
+
+pub fn access_token(query: &str) -> Option<Cow<'_, str>> {
+    first(query, ACCESS_TOKEN)
+}
+
+/// The request target less every pair that anyone might read as `access_token`, and otherwise byte
+/// for byte. Only this form may be forwarded or logged.
+pub fn without_access_token(target: &str) -> Cow<'_, str> {
+    match target.split_once('?') {
+        Some((path, query)) if query.split('&').any(names_access_token) => {
+            let kept: Vec<&str> = query.split('&').filter(|pair| !names_access_token(pair)).collect();
+            Cow::Owned(if kept.is_empty() { path.to_owned() } else { format!("{path}?{}", kept.join("&")) })
+        }
+        _ => Cow::Borrowed(target),
+    }
+}
+
+/// Wider than what authenticates: a token in a mistyped parameter is still a secret.
+fn names_access_token(pair: &str) -> bool {
+    pair.split([';', '?']).any(|part| {
+        let key = percent_decode_str(part.split('=').next().unwrap_or_default()).decode_utf8_lossy();
+        let key = key.split(['=', '[']).next().unwrap_or_default();
+        key.trim_matches(|c: char| c == '+' || c.is_whitespace()).eq_ignore_ascii_case(ACCESS_TOKEN)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairs_that_go_ignores_are_ignored() {
+        let parsed: Vec<_> = pairs("a=1;b=2&c=%zz&d=x+y%2B&&e").collect();
+        assert_eq!(parsed, [("d".into(), "x y+".into()), ("e".into(), "".into())]);
+    }
+
+    #[test]
+    fn every_spelling_of_access_token_is_removed_and_nothing_else_changes() {
+        for spelling in [
+            "access_token=S",
+            "access%5Ftoken=S",
+            "%61ccess_token=S%zz",
+            "ACCESS_TOKEN=S",
+            "x=1;access_token=S",
+            "x=1?access_token=S",
+            "+access_token=S",
+            "access_token%3DS",
+            "access_token[]=S",
+            "access_token=S&access_token=S",
+        ] {
+            assert_eq!(
+                without_access_token(&format!("/p?a=%2f+&{spelling}&&a=;")),
+                "/p?a=%2f+&&a=;",
+                "{spelling}"
+            );
+            assert_eq!(without_access_token(&format!("/p?{spelling}")), "/p", "{spelling}");
+        }
+        assert_eq!(
+            without_access_token("/p?my_access_token=1&q=access_token"),
+            "/p?my_access_token=1&q=access_token"
+        );
+    }
+}

@@ -1,0 +1,282 @@
+//! Every refusal is built here, and leaves as a Kubernetes `Status`.
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Response, StatusCode};
+use serde::Serialize;
+use serde_json::{Value, json};
+use unicode_general_category::{GeneralCategory as Category, get_general_category};
+
+use super::{Body, RequestInfo, User};
+
+/// The gateway's own answer to a request that it will not or cannot serve.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Refusal(Box<Parts>);
+
+#[derive(Clone, Debug)]
+struct Parts {
+    code: StatusCode,
+    reason: &'static str,
+    message: String,
+    details: Option<Details>,
+    /// For logs and audit only: it may tell a stranger too much.
+    cause: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    group: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    kind: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    causes: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u64>,
+}
+
+impl Refusal {
+    fn new(code: StatusCode, reason: &'static str, message: impl Display) -> Self {
+        Self(Box::new(Parts { code, reason, message: message.to_string(), details: None, cause: None }))
+    }
+
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "BadRequest", message)
+    }
+
+    /// Says only "Unauthorized", as the API server does. The cause goes to the log.
+    pub fn unauthenticated(cause: impl Display) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "Unauthorized", "Unauthorized").because(cause)
+    }
+
+    /// The API server's refusal of an unauthorized request, to the letter.
+    pub fn not_authorized(user: &User, info: &RequestInfo, reason: &str) -> Self {
+        let mut text = format!("User {} cannot {} ", quoted(&user.name), info.verb);
+        text += &if info.is_resource_request {
+            let place = match info.namespace.as_str() {
+                "" => "at the cluster scope".to_owned(),
+                namespace => format!("in the namespace {}", quoted(namespace)),
+            };
+            format!(
+                "resource {} in API group {} {place}",
+                quoted(&info.full_resource()),
+                quoted(&info.api_group)
+            )
+        } else {
+            format!("path {}", quoted(&info.path))
+        };
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let separator = if reason.is_empty() { "" } else { ": " };
+        Self::forbidden(info, format_args!("{text}{separator}{reason}"))
+    }
+
+    pub fn forbidden(info: &RequestInfo, why: impl Display) -> Self {
+        let dot = if info.api_group.is_empty() { "" } else { "." };
+        let resource = format!("{}{dot}{}", info.resource, info.api_group);
+        let message = match (resource.as_str(), info.name.as_str()) {
+            ("", _) => format!("forbidden: {why}"),
+            (_, "") => format!("{resource} is forbidden: {why}"),
+            (_, name) => format!("{resource} {} is forbidden: {why}", quoted(name)),
+        };
+        Self::new(StatusCode::FORBIDDEN, "Forbidden", message).about(
+            &info.api_group,
+            &info.resource,
+            &info.name,
+        )
+    }
+
+    /// For an object of the core API group.
+    pub fn not_found(resource: &str, name: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{resource} {} not found", quoted(name)))
+            .about("", resource, name)
+    }
+
+    pub fn method_not_allowed(message: impl Display) -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
+    }
+
+    pub fn body_too_large(limit: usize) -> Self {
+        let message = format!("Request entity too large: limit is {limit}");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
+    }
+
+    pub fn headers_too_large(message: impl Display) -> Self {
+        Self::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "RequestEntityTooLarge", message)
+    }
+
+    pub fn too_many_requests(message: impl Display, wait: Duration) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", message).retry_after(wait)
+    }
+
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "InternalError",
+            format!("Internal error occurred: {message}"),
+        )
+    }
+
+    /// The upstream failed after it may have acted. No `Retry-After`, which would make client-go
+    /// repeat the write.
+    pub fn bad_gateway(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, "InternalError", message)
+    }
+
+    /// "Could not find out": never an allow, and never a 401 that costs a client its credential.
+    pub fn unavailable(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable", message)
+            .retry_after(Duration::from_secs(1))
+    }
+
+    pub fn timeout(message: impl Display) -> Self {
+        Self::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", format!("Timeout: {message}"))
+    }
+
+    /// Adds what the operator needs to know and the client does not.
+    pub fn because(mut self, cause: impl Display) -> Self {
+        self.0.cause = Some(cause.to_string());
+        self
+    }
+
+    /// Adds an entry to `details.causes`, which controllers match on.
+    pub fn with_status_cause(mut self, reason: &str, message: &str, field: &str) -> Self {
+        self.details().causes.push(json!({"reason": reason, "message": message, "field": field}));
+        self
+    }
+
+    /// Appends a line to the message.
+    pub fn with_advice(mut self, line: &str) -> Self {
+        self.0.message = format!("{}\n{line}", self.0.message);
+        self
+    }
+
+    fn about(mut self, group: &str, kind: &str, name: &str) -> Self {
+        let details = self.details();
+        (details.group, details.kind, details.name) = (group.to_owned(), kind.to_owned(), name.to_owned());
+        self
+    }
+
+    fn retry_after(mut self, wait: Duration) -> Self {
+        self.details().retry_after_seconds = Some((wait.as_secs_f64().ceil() as u64).max(1));
+        self
+    }
+
+    fn details(&mut self) -> &mut Details {
+        self.0.details.get_or_insert_default()
+    }
+
+    pub fn code(&self) -> StatusCode {
+        self.0.code
+    }
+
+    pub fn cause(&self) -> Option<&str> {
+        self.0.cause.as_deref()
+    }
+
+    pub fn to_status(&self) -> Value {
+        let mut status = json!({
+            "kind": "Status",
+            "apiVersion": "v1",
+            "metadata": {},
+            "status": "Failure",
+            "message": self.0.message,
+            "reason": self.0.reason,
+        });
+        if let Some(details) = &self.0.details {
+            status["details"] = json!(details);
+        }
+        status["code"] = self.0.code.as_u16().into();
+        status
+    }
+
+    pub fn to_response(&self) -> Response<Body> {
+        let mut response = Response::new(Body::from(format!("{}\n", self.to_status()).into_bytes()));
+        *response.status_mut() = self.0.code;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+        if let Some(seconds) = self.0.details.as_ref().and_then(|details| details.retry_after_seconds) {
+            headers.insert(RETRY_AFTER, seconds.into());
+        }
+        response
+    }
+}
+
+/// Quotes as Go's `%q` does, which is how the API server writes names into messages.
+pub fn quoted(text: &str) -> String {
+    let mut out = String::from('"');
+    for c in text.chars() {
+        // Writing to a String cannot fail.
+        let _ = match c {
+            '"' | '\\' => write!(out, "\\{c}"),
+            '\x07'..='\r' => write!(out, "\\{}", char::from(b"abtnvfr"[c as usize - 7])),
+            _ if is_printable(c) => out.write_char(c),
+            '\0'..='\x7f' => write!(out, "\\x{:02x}", u32::from(c)),
+            '\u{80}'..='\u{ffff}' => write!(out, "\\u{:04x}", u32::from(c)),
+            _ => write!(out, "\\U{:08x}", u32::from(c)),
+        };
+    }
+    out + "\""
+}
+
+fn is_printable(c: char) -> bool {
+    c == ' '
+        || !matches!(
+            get_general_category(c),
+            Category::Control
+                | Category::Format
+                | Category::PrivateUse
+                | Category::Unassigned
+                | Category::SpaceSeparator
+                | Category::LineSeparator
+                | Category::ParagraphSeparator
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(info: &RequestInfo, reason: &str) -> String {
+        Refusal::not_authorized(&User { name: "<u>".into(), ..User::default() }, info, reason).to_string()
+    }
+
+    #[test]
+    fn refusals_read_as_the_api_servers_do() {
+        let log = RequestInfo {
+            namespace: "a".into(),
+            name: "p".into(),
+            subresource: "log".into(),
+            ..RequestInfo::resource("get", "", "pods")
+        };
+        assert_eq!(
+            message(&log, ""),
+            r#"pods "p" is forbidden: User "&lt;u&gt;" cannot get resource "pods/log" in API group "" in the namespace "a""#
+        );
+        assert_eq!(
+            message(&RequestInfo::resource("list", "apps", "deployments"), "a<b"),
+            r#"deployments.apps is forbidden: User "&lt;u&gt;" cannot list resource "deployments" in API group "apps" at the cluster scope: a<b"#
+        );
+        let path = RequestInfo { verb: "get".into(), path: "/metrics".into(), ..RequestInfo::default() };
+        assert_eq!(message(&path, ""), r#"forbidden: User "&lt;u&gt;" cannot get path "/metrics""#);
+    }
+
+    #[test]
+    fn names_are_quoted_as_go_does() {
+        assert_eq!(quoted("a\"\\\n\x07\0\x7fé\u{a0}'"), r#""a\"\\\n\a\x00\x7fé\u00a0'""#);
+    }
+
+    #[test]
+    fn the_cause_never_reaches_the_client() {
+        let refusal = Refusal::unavailable("try later").because("etcd at 10.0.0.1 is down");
+        assert!(!refusal.to_status().to_string().contains("etcd"));
+        assert_eq!(refusal.to_response().headers()[RETRY_AFTER], "1");
+    }
+}

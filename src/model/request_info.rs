@@ -1,0 +1,65 @@
+//! What a request asks for.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+/// A request as authorizers see it. Absent parts are empty, as in Kubernetes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RequestInfo {
+    pub is_resource_request: bool,
+    /// Percent-decoded, and otherwise as the client sent it.
+    pub path: String,
+    pub verb: Cow<'static, str>,
+    pub api_group: String,
+    pub api_version: String,
+    pub namespace: String,
+    pub resource: String,
+    pub subresource: String,
+    pub name: String,
+    pub field_selector: String,
+    pub label_selector: String,
+}
+
+impl RequestInfo {
+    /// A cluster-scoped request for a whole resource, to refine with struct update syntax.
+    pub fn resource(verb: &'static str, api_group: &str, resource: &str) -> Self {
+        Self {
+            is_resource_request: true,
+            verb: verb.into(),
+            api_group: api_group.to_owned(),
+            resource: resource.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_for(&self, api_group: &str, resource: &str) -> bool {
+        self.is_resource_request && self.resource == resource && self.api_group == api_group
+    }
+
+    /// `pods`, or `pods/log`.
+    pub fn full_resource(&self) -> Cow<'_, str> {
+        if self.subresource.is_empty() {
+            Cow::Borrowed(&self.resource)
+        } else {
+            Cow::Owned(format!("{}/{}", self.resource, self.subresource))
+        }
+    }
+
+    /// Whether the reply comes from a pod, node or service rather than from the API server.
+    pub fn is_proxied(&self) -> bool {
+        self.is_resource_request && (self.verb == "proxy" || self.subresource == "proxy")
+    }
+
+    /// Whether the request is exempt from the request timeout.
+    pub fn is_long_running(&self) -> bool {
+        if !self.is_resource_request {
+            return self.path.starts_with("/debug/pprof/");
+        }
+        matches!(&*self.verb, "watch" | "proxy")
+            || matches!(&*self.subresource, "attach" | "exec" | "proxy" | "log" | "portforward")
+            || (self.is_for("build.openshift.io", "buildconfigs") && self.subresource == "instantiatebinary")
+            || self.is_for("image.openshift.io", "imagestreamimports")
+    }
+}

@@ -1,0 +1,200 @@
+//! Who is calling.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+
+use super::Witness;
+
+/// Users and groups that Kubernetes and OpenShift give a meaning.
+pub mod names {
+    pub const ANONYMOUS: &str = "system:anonymous";
+    pub const AUTHENTICATED: &str = "system:authenticated";
+    pub const AUTHENTICATED_OAUTH: &str = "system:authenticated:oauth";
+    pub const UNAUTHENTICATED: &str = "system:unauthenticated";
+    pub const MASTERS: &str = "system:masters";
+    pub const RESERVED_PREFIX: &str = "system:";
+    const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
+    pub fn service_account(namespace: &str, name: &str) -> String {
+        format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")
+    }
+
+    pub fn service_account_groups(namespace: &str) -> Vec<String> {
+        vec!["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]
+    }
+
+    /// The namespace and name of a well-formed service account's user name.
+    pub fn split_service_account(user: &str) -> Option<(&str, &str)> {
+        let (namespace, name) = user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
+        (is_dns_label(namespace) && is_dns_subdomain(name)).then_some((namespace, name))
+    }
+
+    pub fn is_dns_label(text: &str) -> bool {
+        text.len() <= 63 && is_dns_word(text)
+    }
+
+    pub fn is_dns_subdomain(text: &str) -> bool {
+        text.len() <= 253 && text.split('.').all(is_dns_word)
+    }
+
+    fn is_dns_word(text: &str) -> bool {
+        !text.is_empty()
+            && !text.starts_with('-')
+            && !text.ends_with('-')
+            && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    }
+}
+
+/// The keys of [`User::extra`] that the gateway itself sets.
+pub mod extra {
+    pub const SCOPES: &str = "scopes.authorization.openshift.io";
+    pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+    pub const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
+    pub const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
+    pub const NODE_NAME: &str = "authentication.kubernetes.io/node-name";
+    pub const NODE_UID: &str = "authentication.kubernetes.io/node-uid";
+    /// Names the real caller of `--as` when the gateway forwards by impersonation.
+    pub const IMPERSONATOR: &str = "authentication.propylon.internal/impersonator";
+
+    pub const BUILT_IN: [&str; 7] =
+        [SCOPES, CREDENTIAL_ID, POD_NAME, POD_UID, NODE_NAME, NODE_UID, IMPERSONATOR];
+}
+
+/// A user, in the shape of Kubernetes' `UserInfo`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct User {
+    #[serde(rename = "username")]
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl User {
+    pub fn anonymous() -> Self {
+        Self {
+            name: names::ANONYMOUS.to_owned(),
+            groups: vec![names::UNAUTHENTICATED.to_owned()],
+            ..Self::default()
+        }
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        self.name == names::ANONYMOUS
+    }
+
+    pub fn in_group(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    /// The OAuth scopes that narrow this user. None means no limit.
+    pub fn scopes(&self) -> &[String] {
+        self.extra.get(extra::SCOPES).map_or(&[], Vec::as_slice)
+    }
+
+    /// The group adder.
+    pub fn add_authenticated_group(&mut self) {
+        let already_placed = self.in_group(names::AUTHENTICATED) || self.in_group(names::UNAUTHENTICATED);
+        if !self.is_anonymous() && !already_placed {
+            self.groups.push(names::AUTHENTICATED.to_owned());
+        }
+    }
+}
+
+/// Which authenticator vouched for a user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CredentialKind {
+    Anonymous,
+    ServiceAccountToken,
+    OAuthToken,
+    ClientCertificate,
+}
+
+/// An authenticated user, shared by every request that presents the same credential.
+#[derive(Debug)]
+pub struct Identity {
+    pub user: User,
+    pub kind: CredentialKind,
+    /// Names the credential without being one: a stored token's name, a `jti`, a fingerprint.
+    pub credential_id: String,
+    pub validity: Validity,
+    /// The headers that carry this identity upstream, built on first use.
+    pub forwarded_headers: OnceLock<Vec<(HeaderName, HeaderValue)>>,
+}
+
+impl Identity {
+    pub fn new(user: User, kind: CredentialKind, credential_id: String, validity: Validity) -> Self {
+        Self { user, kind, credential_id, validity, forwarded_headers: OnceLock::new() }
+    }
+}
+
+/// How long an authenticator's verdict may be reused.
+#[derive(Clone, Debug, Default)]
+pub struct Validity {
+    /// The Unix second from which the verdict must be reached anew.
+    until: Option<i64>,
+    witnesses: Vec<Witness>,
+}
+
+impl Validity {
+    pub fn rests_on(&mut self, witness: Witness) {
+        self.witnesses.push(witness);
+    }
+
+    /// Brings the end forward to `second`; never pushes it back.
+    pub fn ends_by(&mut self, second: i64) {
+        self.until = Some(self.until.map_or(second, |until| until.min(second)));
+    }
+
+    pub fn until(&self) -> Option<i64> {
+        self.until
+    }
+
+    pub fn holds(&self, now: i64) -> bool {
+        self.until.is_none_or(|until| now < until) && self.is_undisturbed()
+    }
+
+    /// Whether nothing that the verdict rests on has changed, whatever the time.
+    pub fn is_undisturbed(&self) -> bool {
+        self.witnesses.iter().all(Witness::holds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn groups_after_adder(name: &str, groups: &[&str]) -> Vec<String> {
+        let groups = groups.iter().map(ToString::to_string).collect();
+        let mut user = User { name: name.to_owned(), groups, ..User::default() };
+        user.add_authenticated_group();
+        user.groups
+    }
+
+    #[test]
+    fn the_group_adder_appends_last_and_spares_those_already_placed() {
+        assert_eq!(groups_after_adder("a", &["dev"]), ["dev", names::AUTHENTICATED]);
+        assert_eq!(groups_after_adder("a", &[names::AUTHENTICATED, "dev"]), [names::AUTHENTICATED, "dev"]);
+        assert_eq!(groups_after_adder("a", &[names::UNAUTHENTICATED]), [names::UNAUTHENTICATED]);
+        assert!(groups_after_adder(names::ANONYMOUS, &[]).is_empty());
+    }
+
+    #[test]
+    fn only_well_formed_names_are_service_accounts() {
+        assert_eq!(names::split_service_account("system:serviceaccount:a:b.c"), Some(("a", "b.c")));
+        for name in ["a", "a:b:c", "A:b", "a.b:c", ":b", "a:-b"] {
+            assert_eq!(
+                names::split_service_account(&format!("system:serviceaccount:{name}")),
+                None,
+                "{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What keeps a gateway current once it is built: background jobs, reloaded files, readiness.
+//!
+//! Building a part has no effect outside the process. It only notes faults and queues jobs in a
+//! [`Setup`], so `check` builds exactly what `serve` would and then runs none of it.
+
+mod backoff;
+mod readiness;
+mod watched;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use backoff::Backoff;
+use futures_util::future::BoxFuture;
+pub use readiness::{Freshness, Readiness};
+pub use watched::Watched;
+
+use crate::config::{Faults, FilePath, Source};
+use crate::telemetry::Metrics;
+
+/// Everything that a part may need, and may leave behind, while it is built.
+pub struct Setup {
+    pub faults: Faults,
+    /// Where the configuration's relative paths start.
+    pub folder: PathBuf,
+    pub metrics: Arc<Metrics>,
+    pub readiness: Readiness,
+    jobs: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Setup {
+    pub fn new(folder: PathBuf, faults: Faults, metrics: Arc<Metrics>, readiness: Readiness) -> Self {
+        Self { faults, folder, metrics, readiness, jobs: Vec::new() }
+    }
+
+    /// Queues work that runs for as long as the gateway does.
+    pub fn job(&mut self, job: impl Future<Output = ()> + Send + 'static) {
+        self.jobs.push(Box::pin(job));
+    }
+
+    /// Starts the queued jobs. Dropping the result stops them.
+    pub fn start_jobs(&mut self) -> tokio::task::JoinSet<()> {
+        self.jobs.drain(..).collect()
+    }
+
+    /// The file that a required field names.
+    pub fn required(&mut self, field: impl Display, path: Option<&FilePath>) -> Option<Source> {
+        let path = self.faults.check(&field, path.ok_or("is required"))?;
+        Some(path.source(field, &self.folder))
+    }
+
+    /// The files that a list names.
+    pub fn listed(&self, field: &str, paths: &[FilePath]) -> Vec<Source> {
+        paths
+            .iter()
+            .enumerate()
+            .map(|(index, path)| path.source(format!("{field}[{index}]"), &self.folder))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+impl Setup {
+    pub fn for_test(folder: &std::path::Path) -> Self {
+        let readiness = Readiness::new(std::time::Duration::from_secs(60));
+        Self::new(folder.to_owned(), Faults::default(), Arc::default(), readiness)
+    }
+}
