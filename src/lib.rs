@@ -1,7 +1,37 @@
 //! Propylon, an authenticating gateway for Kubernetes and OpenShift API servers.
+//!
+//! The product is the `propylon` command, and [`run`] is the library's whole public surface.
+
+// A module imports only from the groups above its own, and no stage imports another.
+mod model;
 
 mod config;
-mod model;
-mod runtime;
+
 mod telemetry;
+
+mod runtime;
+
 mod tls;
+
+mod upstream;
+
+mod cluster;
+mod store;
+
+mod admission;
+mod authn;
+mod authz;
+mod impersonation;
+mod request_info;
+mod sanitize;
+
+mod layers;
+mod proxy;
+
+mod pipeline;
+
+mod server;
+
+mod cli;
+
+pub use cli::run;

@@ -1,3 +1,5 @@
 //! The `propylon` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    propylon::run()
+}

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::combinators::BoxBody;
 use hyper::body::Incoming;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -18,15 +18,15 @@ pub enum Body {
     Empty,
     Full(Bytes),
     Incoming(Incoming),
-    Boxed(UnsyncBoxBody<Bytes, BoxError>),
+    Boxed(BoxBody<Bytes, BoxError>),
 }
 
 impl Body {
     pub fn boxed<B>(body: B) -> Self
     where
-        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
     {
-        Self::Boxed(body.map_err(Into::into).boxed_unsync())
+        Self::Boxed(body.map_err(Into::into).boxed())
     }
 
     /// Reads the whole body. Past `limit` bytes the error is an

@@ -11,13 +11,6 @@ use rustls::pki_types::CertificateDer;
 
 use super::{Body, Identity, Reason, Refusal, RequestInfo, User};
 
-/// One step of the chain: it passes the request on, in a state that says more about it, or refuses.
-pub trait Stage<In>: Send + Sync + 'static {
-    type Out: Send;
-
-    fn run(&self, request: In) -> impl Future<Output = Result<Self::Out, Refusal>> + Send;
-}
-
 /// What a client's connection tells about it.
 pub struct Connection {
     pub peer: SocketAddr,
@@ -45,6 +38,7 @@ pub struct Record {
     pub impersonated: OnceLock<Arc<User>>,
     pub info: OnceLock<Arc<RequestInfo>>,
     pub allowed_because: OnceLock<Reason>,
+    pub refusal: OnceLock<Refusal>,
 }
 
 impl Record {
@@ -60,6 +54,7 @@ impl Record {
             impersonated: OnceLock::new(),
             info: OnceLock::new(),
             allowed_because: OnceLock::new(),
+            refusal: OnceLock::new(),
         }
     }
 

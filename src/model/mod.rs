@@ -4,18 +4,21 @@ mod body;
 mod decision;
 mod epoch;
 mod exchange;
+pub mod headers;
 pub mod query;
 pub mod rbac;
 mod refusal;
 mod request_info;
+mod stage;
 mod user;
 
 pub use body::{Body, BoxError};
 pub use decision::{Authorizer, Decision, Reason};
 pub use epoch::{Epoch, Epochs, Witness};
-pub use exchange::{Authenticated, Call, Connection, Exchange, Record, Stage, Upgrade, UpgradeProtocol};
+pub use exchange::{Authenticated, Call, Connection, Exchange, Record, Upgrade, UpgradeProtocol};
 pub use refusal::{Refusal, quoted};
 pub use request_info::RequestInfo;
+pub use stage::{Admissible, Around, Next, Outcome, Stage};
 pub use user::{CredentialKind, Identity, User, Validity, extra, names};
 
 /// Seconds since the Unix epoch, the unit of every credential's times.

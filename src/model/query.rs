@@ -49,6 +49,17 @@ pub fn without_access_token(target: &str) -> Cow<'_, str> {
     }
 }
 
+/// The request target as it may be logged or audited. Besides `access_token`, it hides the token
+/// that `oc logout` puts in the path when that token is not of the hashed kind.
+pub fn redacted(target: &str) -> Cow<'_, str> {
+    let target = without_access_token(target);
+    let path = percent_decode_str(target.split('?').next().unwrap_or_default()).decode_utf8_lossy();
+    match path.split_once("oauthaccesstokens/") {
+        Some((collection, name)) if !name.starts_with("sha256~") => Cow::Owned(format!("{collection}oauthaccesstokens/REDACTED")),
+        _ => target,
+    }
+}
+
 /// Wider than what authenticates: a token in a mistyped parameter is still a secret.
 fn names_access_token(pair: &str) -> bool {
     pair.split([';', '?']).any(|part| {
@@ -66,6 +77,12 @@ mod tests {
     fn pairs_that_go_ignores_are_ignored() {
         let parsed: Vec<_> = pairs("a=1;b=2&c=%zz&d=x+y%2B&&e").collect();
         assert_eq!(parsed, [("d".into(), "x y+".into()), ("e".into(), "".into())]);
+    }
+
+    #[test]
+    fn a_token_in_the_path_is_not_logged() {
+        assert_eq!(redacted("/v1/oauthaccesstokens/S?access_token=S"), "/v1/oauthaccesstokens/REDACTED");
+        assert_eq!(redacted("/v1/oauthaccesstokens/sha256~name"), "/v1/oauthaccesstokens/sha256~name");
     }
 
     #[test]

@@ -38,6 +38,12 @@ impl RequestInfo {
         self.is_resource_request && self.resource == resource && self.api_group == api_group
     }
 
+    /// Whether the request is for something inside a namespace. A namespace or a project has its
+    /// own name in `namespace`, but is not inside it.
+    pub fn is_namespaced(&self) -> bool {
+        !self.namespace.is_empty() && !self.is_for("", "namespaces") && !self.is_for("project.openshift.io", "projects")
+    }
+
     /// `pods`, or `pods/log`.
     pub fn full_resource(&self) -> Cow<'_, str> {
         if self.subresource.is_empty() {

@@ -99,6 +99,21 @@ impl User {
         self.extra.get(extra::SCOPES).map_or(&[], Vec::as_slice)
     }
 
+    /// Passes if headers can carry this user unchanged. One that the upstream would read as
+    /// another, trimmed or cut, must not get in.
+    pub fn check_fits_headers(&self) -> Result<(), &'static str> {
+        let fits = |text: &String| text.trim() == text && !text.contains(char::is_control);
+        if self.name.is_empty() || !fits(&self.name) {
+            Err("the name is blank, or has outer spaces or control characters")
+        } else if self.groups.iter().any(|group| group.is_empty() || !fits(group)) {
+            Err("a group is blank, or has outer spaces or control characters")
+        } else if !fits(&self.uid) || self.extra.contains_key("") || !self.extra.values().flatten().all(fits) {
+            Err("the UID or an extra has outer spaces or control characters")
+        } else {
+            Ok(())
+        }
+    }
+
     /// The group adder.
     pub fn add_authenticated_group(&mut self) {
         let already_placed = self.in_group(names::AUTHENTICATED) || self.in_group(names::UNAUTHENTICATED);

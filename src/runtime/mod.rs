@@ -4,6 +4,7 @@
 //! [`Setup`], so `check` builds exactly what `serve` would and then runs none of it.
 
 mod backoff;
+mod bucket;
 mod readiness;
 mod watched;
 
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use backoff::Backoff;
+pub use bucket::Bucket;
 use futures_util::future::BoxFuture;
 pub use readiness::{Freshness, Readiness};
 pub use watched::Watched;

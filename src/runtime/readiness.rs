@@ -8,6 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::model::{Refusal, Stage};
+
 /// Every mirror of one gateway.
 #[derive(Clone)]
 pub struct Readiness(Arc<Mirrors>);
@@ -56,6 +58,18 @@ impl Readiness {
     }
 }
 
+/// Holds every request back until keys, policy and store have loaded.
+impl<R: Send> Stage<R> for Readiness {
+    type Out = R;
+
+    async fn run(&self, request: R) -> Result<R, Refusal> {
+        if self.has_loaded() {
+            return Ok(request);
+        }
+        Err(Refusal::unavailable("the gateway is still loading").because(self.problems().join("; ")))
+    }
+}
+
 /// How current one mirror is. Its job reports; whoever grants access from it checks.
 pub struct Freshness {
     pub name: &'static str,
@@ -100,6 +114,11 @@ impl Freshness {
             return Some(Duration::ZERO);
         }
         self.outage.lock().since.map(|since| since.elapsed())
+    }
+
+    /// How long the mirror may still grant access if no further change reaches it.
+    pub fn trusted_for(&self) -> Duration {
+        self.age().map_or(Duration::ZERO, |age| self.max_staleness.saturating_sub(age))
     }
 
     /// Passes while the mirror may grant access.

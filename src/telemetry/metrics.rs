@@ -1,5 +1,130 @@
-#[derive(Default)]
-pub struct Metrics;
+//! Every Prometheus metric. No label takes its value from a client.
+
+use std::time::Duration;
+
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+/// A label whose values come from the configuration.
+type Named = [(&'static str, String); 1];
+type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
+
+const VERBS: [&str; 9] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "proxy"];
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct RequestLabels {
+    verb: &'static str,
+    code: u16,
+    refused: bool,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<RequestLabels, Counter>,
+    request_duration: Histograms<Labels<1>>,
+    stage_duration: Histograms<Labels<1>>,
+    admission_duration: Histograms<Labels<3>>,
+    cache_lookups: Family<Labels<2>, Counter>,
+    reloads: Family<Labels<1>, Counter>,
+    retries: Family<Labels<1>, Counter>,
+    mirror_age: Family<Labels<1>, Gauge>,
+    upstream_healthy: Family<Named, Gauge>,
+    certificate_expiry: Family<Named, Gauge>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let request_times = || Histogram::new([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0]);
+        let stage_times = || Histogram::new([0.000_01, 0.000_1, 0.001, 0.01, 0.1, 1.0]);
+        // The API server's buckets, so that the two can share a dashboard.
+        let admission_times = || Histogram::new([0.005, 0.025, 0.1, 0.5, 1.0, 2.5]);
+
+        let mut registry = Registry::with_prefix("propylon");
+        let r = &mut registry;
+        Self {
+            requests: add(r, "requests", "Requests answered", Family::default()),
+            request_duration: add(r, "request_duration_seconds", "Time until the reply's headers", Histograms::new_with_constructor(request_times)),
+            stage_duration: add(r, "stage_duration_seconds", "Time in each stage", Histograms::new_with_constructor(stage_times)),
+            admission_duration: add(r, "admission_duration_seconds", "Time in each admission plugin", Histograms::new_with_constructor(admission_times)),
+            cache_lookups: add(r, "cache_lookups", "Cache hits and misses", Family::default()),
+            reloads: add(r, "reloads", "Reloads of files and of the configuration", Family::default()),
+            retries: add(r, "upstream_retries", "Requests sent again", Family::default()),
+            mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off", Family::default()),
+            upstream_healthy: add(r, "upstream_healthy", "Whether a server passes its check", Family::default()),
+            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When a certificate in use expires", Family::default()),
+            registry,
+        }
+    }
+}
+
 impl Metrics {
-    pub fn count_reload(&self, _ok: bool) {}
+    /// `refused` tells the gateway's own refusals from the upstream's replies.
+    pub fn count_request(&self, verb: &str, code: u16, refused: bool, took: Duration) {
+        let verb = VERBS.into_iter().find(|known| *known == verb).unwrap_or("other");
+        self.requests.get_or_create(&RequestLabels { verb, code, refused }).inc();
+        self.request_duration.get_or_create(&[("verb", verb)]).observe(took.as_secs_f64());
+    }
+
+    pub fn stage_duration(&self, stage: &'static str) -> Histogram {
+        self.stage_duration.get_or_create_owned(&[("stage", stage)])
+    }
+
+    pub fn time_admission(&self, plugin: &'static str, operation: &'static str, rejected: bool, took: Duration) {
+        let labels = [("name", plugin), ("operation", operation), ("rejected", if rejected { "true" } else { "false" })];
+        self.admission_duration.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn cache(&self, cache: &'static str) -> CacheMetrics {
+        let counter = |result| self.cache_lookups.get_or_create_owned(&[("cache", cache), ("result", result)]);
+        CacheMetrics { hits: counter("hit"), misses: counter("miss") }
+    }
+
+    pub fn count_reload(&self, succeeded: bool) {
+        self.reloads.get_or_create(&[("result", if succeeded { "success" } else { "failure" })]).inc();
+    }
+
+    pub fn count_retry(&self, cause: &'static str) {
+        self.retries.get_or_create(&[("cause", cause)]).inc();
+    }
+
+    /// Replaces the gauges that describe the gateway as it is configured now.
+    pub fn set_state<'a>(&self, mirrors: impl Iterator<Item = (&'static str, Duration)>, servers: impl Iterator<Item = (&'a str, bool)>) {
+        self.mirror_age.clear();
+        for (mirror, age) in mirrors {
+            self.mirror_age.get_or_create(&[("mirror", mirror)]).set(age.as_secs().cast_signed());
+        }
+        self.upstream_healthy.clear();
+        for (server, healthy) in servers {
+            self.upstream_healthy.get_or_create(&[("server", server.to_owned())]).set(healthy.into());
+        }
+    }
+
+    /// `section` is the part of the configuration that names the certificate.
+    pub fn set_certificate_expiry(&self, section: &str, unix_second: Option<i64>) {
+        if let Some(second) = unix_second {
+            self.certificate_expiry.get_or_create(&[("certificate", section.to_owned())]).set(second);
+        }
+    }
+
+    /// All metrics in the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+pub struct CacheMetrics {
+    pub hits: Counter,
+    pub misses: Counter,
 }

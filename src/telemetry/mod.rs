@@ -1,5 +1,6 @@
 //! Metrics, logs and traces.
 
+pub mod logs;
 mod metrics;
 
-pub use metrics::Metrics;
+pub use metrics::{CacheMetrics, Metrics};

@@ -1,6 +1,8 @@
 //! Keys and certificates, and the TLS settings of both sides.
 
+pub mod client;
 pub mod pem;
+pub mod server;
 
 use std::sync::Arc;
 
@@ -9,4 +11,10 @@ use rustls::crypto::CryptoProvider;
 /// Named explicitly everywhere, so that no crate's features can leave the choice ambiguous.
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+/// The Unix second after which `certificate` is no longer valid.
+pub fn not_after(certificate: &[u8]) -> Option<i64> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    Some(parsed.validity().not_after.timestamp())
 }

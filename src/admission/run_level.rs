@@ -1,0 +1,61 @@
+//! A decorator that skips a plugin in the namespaces that a cluster needs before it can start.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Operation, Plugin, Write};
+use crate::cluster::{Index, Namespace};
+use crate::model::{Refusal, RequestInfo};
+
+pub const MAX_RUN_LEVEL: u8 = 1;
+const LABEL: &str = "openshift.io/run-level";
+
+pub struct RunLevel {
+    pub plugin: Box<dyn Plugin>,
+    /// The plugin is skipped at this level and below.
+    pub level: u8,
+    pub namespaces: Arc<Index<Namespace>>,
+}
+
+fn level_by_name(namespace: &str) -> Option<u8> {
+    match namespace {
+        "default" | "kube-system" | "kube-public" => Some(0),
+        "openshift" | "openshift-infra" | "openshift-node" => Some(1),
+        _ => None,
+    }
+}
+
+fn level_by_label(namespace: &Namespace) -> Option<u8> {
+    match namespace.labels.get(LABEL)?.as_str() {
+        "0" => Some(0),
+        "1" => Some(1),
+        _ => None,
+    }
+}
+
+impl RunLevel {
+    /// A namespace that cannot be looked up runs the plugin.
+    async fn skips(&self, name: &str) -> bool {
+        let is_low = |level: Option<u8>| level.is_some_and(|level| level <= self.level);
+        is_low(level_by_name(name)) || matches!(self.namespaces.get("", name, |_| true).await, Ok(Some(namespace)) if is_low(level_by_label(&namespace)))
+    }
+}
+
+#[async_trait]
+impl Plugin for RunLevel {
+    fn name(&self) -> &'static str {
+        self.plugin.name()
+    }
+
+    fn handles(&self, operation: Operation, info: &RequestInfo) -> bool {
+        self.plugin.handles(operation, info)
+    }
+
+    async fn admit(&self, write: &mut Write<'_>) -> Result<(), Refusal> {
+        if write.info.is_namespaced() && self.skips(&write.info.namespace).await {
+            return Ok(());
+        }
+        self.plugin.admit(write).await
+    }
+}

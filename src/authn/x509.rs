@@ -1,0 +1,138 @@
+//! Client certificates. The handshake proved possession of the key; trust is decided here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use rustls::crypto::WebPkiSupportedAlgorithms;
+use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
+use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter};
+use x509_parser::prelude::{AttributeTypeAndValue, X509Name, X509Version};
+
+use super::{Failure, identity};
+use crate::config;
+use crate::model::{Connection, CredentialKind, Identity, User, Validity, extra};
+use crate::runtime::{Setup, Watched};
+use crate::tls;
+
+/// Kubernetes' subject attribute for a user's UID.
+const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
+
+pub struct Certificates {
+    authorities: Arc<Watched<Vec<Authority>>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+struct Authority {
+    anchor: TrustAnchor<'static>,
+    /// A trust anchor has no dates, but the API server stops trusting a CA that has expired.
+    not_after: i64,
+}
+
+impl Certificates {
+    pub fn new(config: &config::X509, setup: &mut Setup) -> Option<Self> {
+        let source = setup.required("authentication.x509.clientCAFile", config.client_ca_file.as_ref())?;
+        let metrics = setup.metrics.clone();
+        let authorities = setup.watch(vec![source], move |files, faults| {
+            let dates = tls::pem::certificates(&files[0], faults)?.into_iter().filter_map(|der| tls::not_after(&der));
+            let anchors = tls::pem::roots(&files[0], faults)?.roots.into_iter();
+            let authorities: Vec<_> = anchors.zip(dates).map(|(anchor, not_after)| Authority { anchor, not_after }).collect();
+            metrics.set_certificate_expiry("authentication.x509", authorities.iter().map(|authority| authority.not_after).min());
+            Some(authorities)
+        })?;
+        Some(Self { authorities, algorithms: tls::provider().signature_verification_algorithms })
+    }
+
+    /// `None` if there is no certificate, or it names nobody.
+    pub fn authenticate(&self, connection: &Connection, now: i64) -> Result<Option<Arc<Identity>>, Failure> {
+        let Some((leaf, intermediates)) = connection.certificates.split_first() else {
+            return Ok(None);
+        };
+        if let Some(known) = connection.certificate_identity.load_full().filter(|known| known.validity.holds(now)) {
+            return Ok(Some(known));
+        }
+        let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Failure::invalid("the client certificate is malformed"))?;
+        let refused = |why: &str| Failure::invalid(format_args!("client certificate {:?}: {why}", parsed.subject().to_string()));
+        if parsed.version() != X509Version::V3 {
+            return Err(refused("it is X.509 v1; reissue it as v3, by giving it any extension"));
+        }
+        let mut validity = Validity::default();
+        self.verify_chain(leaf, intermediates, now, &mut validity).map_err(|why| refused(&why))?;
+        let Some(mut user) = subject_user(parsed.subject()).map_err(refused)? else {
+            return Ok(None);
+        };
+        let credential_id = format!("X509SHA256={}", fingerprint(leaf));
+        user.extra.insert(extra::CREDENTIAL_ID.to_owned(), vec![credential_id.clone()]);
+        let identity = identity(user, CredentialKind::ClientCertificate, credential_id, validity)?;
+        connection.certificate_identity.store(Some(identity.clone()));
+        Ok(Some(identity))
+    }
+
+    fn verify_chain(&self, leaf: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], now: i64, validity: &mut Validity) -> Result<(), String> {
+        validity.rests_on(self.authorities.witness());
+        let authorities = self.authorities.get();
+        let current = || authorities.iter().filter(|authority| now <= authority.not_after);
+        let anchors: Vec<TrustAnchor> = current().map(|authority| authority.anchor.clone()).collect();
+        let time = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
+
+        let end_entity = EndEntityCert::try_from(leaf).map_err(describe)?;
+        let path = end_entity.verify_for_usage(self.algorithms.all, &anchors, intermediates, time, ForClients, None, None).map_err(describe)?;
+        let chain = path.intermediate_certificates().map(|certificate| certificate.der()).chain([leaf.clone()]);
+        let anchor_end = current().filter(|authority| authority.anchor == *path.anchor()).map(|authority| authority.not_after).max();
+        for last_second in chain.map(|der| tls::not_after(&der)).chain([anchor_end]) {
+            validity.ends_by(last_second.unwrap_or(now) + 1);
+        }
+        Ok(())
+    }
+}
+
+fn describe(error: webpki::Error) -> String {
+    match error {
+        webpki::Error::UnknownIssuer => "it is not signed by a current CA in authentication.x509.clientCAFile".to_owned(),
+        webpki::Error::CertExpired { .. } => "it has expired".to_owned(),
+        webpki::Error::CertNotValidYet { .. } => "it is not valid yet".to_owned(),
+        _ if error == NOT_FOR_CLIENTS => "its extended key usage does not allow client authentication".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// The SHA-256 of a certificate, in lower-case hex.
+fn fingerprint(der: &[u8]) -> String {
+    digest(&SHA256, der).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn subject_user(subject: &X509Name<'_>) -> Result<Option<User>, &'static str> {
+    fn text(attribute: &AttributeTypeAndValue<'_>) -> Result<String, &'static str> {
+        attribute.as_str().map(str::to_owned).map_err(|_| "its subject is not in UTF-8 or ASCII")
+    }
+    let name = subject.iter_common_name().last().map(text).transpose()?.unwrap_or_default();
+    if name.is_empty() {
+        return Ok(None);
+    }
+    let uids = subject.iter_attributes().filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+    let uid = match uids.map(text).collect::<Result<Vec<_>, _>>()?.as_slice() {
+        [] => String::new(),
+        [uid] if !uid.is_empty() => uid.clone(),
+        _ => return Err("its UID is empty or repeated"),
+    };
+    Ok(Some(User { name, uid, groups: subject.iter_organization().map(text).collect::<Result<_, _>>()?, ..User::default() }))
+}
+
+/// Go's rule, which unlike webpki's own also takes `anyExtendedKeyUsage`.
+struct ForClients;
+
+#[expect(deprecated, reason = "its replacement cannot be built outside webpki")]
+const NOT_FOR_CLIENTS: webpki::Error = webpki::Error::RequiredEkuNotFound;
+
+impl ExtendedKeyUsageValidator for ForClients {
+    fn validate(&self, purposes: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
+        const CLIENT_AUTH: &[usize] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
+        const ANY: &[usize] = &[2, 5, 29, 37, 0];
+        let purposes = purposes.map(|purpose| Ok(purpose?.to_decoded_oid())).collect::<Result<Vec<_>, _>>()?;
+        if purposes.is_empty() || purposes.iter().any(|purpose| purpose == CLIENT_AUTH || purpose == ANY) {
+            Ok(())
+        } else {
+            Err(NOT_FOR_CLIENTS)
+        }
+    }
+}

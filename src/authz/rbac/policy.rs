@@ -1,0 +1,210 @@
+//! Roles and bindings, indexed by subject, so that a decision costs the same however many there are.
+//!
+//! The maps are persistent: a change copies one path, and readers keep their snapshot.
+
+use std::fmt::{self, Display};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use crate::model::rbac::{PolicyRule, RoleRef, Subject};
+use crate::model::{User, names, quoted};
+
+pub type Rules = Arc<[PolicyRule]>;
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub cluster_roles: Roles,
+    pub roles: Roles,
+    pub cluster_bindings: Bindings,
+    pub bindings: Bindings,
+}
+
+impl Policy {
+    /// ClusterRoleBindings first, as on the API server.
+    pub fn grants<'p>(&'p self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = &'p Arc<Grant>> {
+        self.cluster_bindings.naming(user, "").chain(self.bindings.naming(user, namespace))
+    }
+
+    pub fn rules_of(&self, binding: &Binding) -> Option<&Rules> {
+        match binding.role.kind.as_str() {
+            "ClusterRole" => self.cluster_role(&binding.role.name),
+            "Role" => self.roles.0.get(&binding.role_key),
+            _ => None,
+        }
+    }
+
+    pub fn cluster_role(&self, name: &str) -> Option<&Rules> {
+        self.cluster_roles.0.get(name)
+    }
+}
+
+/// A cluster-scoped object's name, or `namespace/name`.
+pub fn key(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") }
+}
+
+#[derive(Clone, Default)]
+pub struct Roles(imbl::HashMap<String, Rules>);
+
+impl Roles {
+    pub fn put(&mut self, key: String, rules: Vec<PolicyRule>) {
+        self.0.insert(key, rules.into());
+    }
+
+    pub fn delete(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+}
+
+/// A RoleBinding, or with no namespace a ClusterRoleBinding.
+pub struct Binding {
+    pub namespace: String,
+    pub name: String,
+    pub role: RoleRef,
+    pub subjects: Vec<Subject>,
+    role_key: String,
+}
+
+impl Binding {
+    pub fn new(namespace: String, name: String, role: RoleRef, subjects: Vec<Subject>) -> Self {
+        Self { role_key: key(&namespace, &role.name), namespace, name, role, subjects }
+    }
+
+    /// The API server's words for a binding whose role does not exist.
+    pub fn missing_role(&self) -> String {
+        format!("{}.rbac.authorization.k8s.io {} not found", self.role.kind.to_lowercase(), quoted(&self.role.name))
+    }
+
+    /// Where a ServiceAccount subject lives.
+    pub fn namespace_of<'b>(&'b self, subject: &'b Subject) -> &'b str {
+        if subject.namespace.is_empty() { &self.namespace } else { &subject.namespace }
+    }
+
+    /// Each subject's position, and whom it stands for.
+    fn principals(&self) -> impl Iterator<Item = (usize, Kind, String)> {
+        self.subjects.iter().enumerate().filter_map(|(index, subject)| match (subject.kind.as_str(), self.namespace_of(subject)) {
+            ("User", _) => Some((index, Kind::User, subject.name.clone())),
+            ("Group", _) => Some((index, Kind::Group, subject.name.clone())),
+            ("ServiceAccount", namespace) if !namespace.is_empty() => Some((index, Kind::User, names::service_account(namespace, &subject.name))),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Hash, PartialEq, Eq)]
+enum Kind {
+    User,
+    Group,
+}
+
+/// One subject of one binding. It displays as the API server's reason for an allow.
+pub struct Grant {
+    pub binding: Arc<Binding>,
+    subject: usize,
+    kind: Kind,
+    principal: String,
+}
+
+impl Grant {
+    pub fn subject(&self) -> &Subject {
+        &self.binding.subjects[self.subject]
+    }
+}
+
+impl Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (binding, subject) = (&self.binding, self.subject());
+        let (kind, name) = match binding.namespace.as_str() {
+            "" => ("ClusterRoleBinding", binding.name.clone()),
+            namespace => ("RoleBinding", format!("{}/{namespace}", binding.name)),
+        };
+        let who = match subject.kind.as_str() {
+            "ServiceAccount" => format!("{}/{}", subject.name, binding.namespace_of(subject)),
+            _ => subject.name.clone(),
+        };
+        let role = &binding.role;
+        write!(f, "RBAC: allowed by {kind} {} of {} {} to {} {}", quoted(&name), role.kind, quoted(&role.name), subject.kind, quoted(&who))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Bindings {
+    by_key: imbl::HashMap<String, Arc<Binding>>,
+    /// Keyed by a hash, so that a lookup allocates nothing. Every hit is compared in full.
+    by_subject: imbl::HashMap<u64, Arc<Vec<Arc<Grant>>>>,
+    hasher: RandomState,
+}
+
+impl Bindings {
+    pub fn put(&mut self, binding: Binding) {
+        let key = key(&binding.namespace, &binding.name);
+        self.delete(&key);
+        let binding = Arc::new(binding);
+        for (subject, kind, principal) in binding.principals() {
+            let grants = self.by_subject.entry(self.slot(&binding.namespace, kind, &principal)).or_default();
+            Arc::make_mut(grants).push(Arc::new(Grant { binding: binding.clone(), subject, kind, principal }));
+        }
+        self.by_key.insert(key, binding);
+    }
+
+    pub fn delete(&mut self, key: &str) {
+        let Some(binding) = self.by_key.remove(key) else { return };
+        for (_, kind, principal) in binding.principals() {
+            let slot = self.slot(&binding.namespace, kind, &principal);
+            if let Some(grants) = self.by_subject.get_mut(&slot) {
+                Arc::make_mut(grants).retain(|grant| !Arc::ptr_eq(&grant.binding, &binding));
+                if grants.is_empty() {
+                    self.by_subject.remove(&slot);
+                }
+            }
+        }
+    }
+
+    fn naming<'p>(&'p self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = &'p Arc<Grant>> {
+        let groups = user.groups.iter().map(|group| (Kind::Group, group));
+        let principals = std::iter::once((Kind::User, &user.name)).chain(groups).take_while(|_| !self.by_key.is_empty());
+        principals.flat_map(move |(kind, name)| {
+            let grants = self.by_subject.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
+            grants.iter().filter(move |grant| grant.kind == kind && grant.principal == *name && grant.binding.namespace == namespace)
+        })
+    }
+
+    fn slot(&self, namespace: &str, kind: Kind, name: &str) -> u64 {
+        self.hasher.hash_one((namespace, kind, name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn binding(namespace: &str, subject: &str, name: &str) -> Binding {
+        let subjects = vec![Subject { kind: subject.into(), name: name.into(), namespace: String::new() }];
+        Binding::new(namespace.into(), "b".into(), RoleRef { kind: "ClusterRole".into(), name: "r".into() }, subjects)
+    }
+
+    fn reasons(bindings: &Bindings, name: &str, namespace: &str) -> Vec<String> {
+        bindings.naming(&User { name: name.into(), ..User::default() }, namespace).map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn replacing_a_binding_forgets_its_old_subjects_but_not_in_older_snapshots() {
+        let mut bindings = Bindings::default();
+        bindings.put(binding("a", "User", "alice"));
+        let snapshot = bindings.clone();
+        bindings.put(binding("a", "Group", "alice"));
+        assert_eq!(reasons(&bindings, "alice", "a"), [""; 0]);
+        assert_eq!(reasons(&snapshot, "alice", "a"), [r#"RBAC: allowed by RoleBinding "b/a" of ClusterRole "r" to User "alice""#]);
+        bindings.delete("a/b");
+        assert!(bindings.by_subject.is_empty());
+    }
+
+    #[test]
+    fn a_service_account_without_a_namespace_takes_its_bindings() {
+        let mut bindings = Bindings::default();
+        bindings.put(binding("a", "ServiceAccount", "s"));
+        bindings.put(binding("", "ServiceAccount", "s"));
+        assert_eq!(reasons(&bindings, "system:serviceaccount:a:s", "a").len(), 1);
+        assert_eq!(reasons(&bindings, "system:serviceaccount::s", "").len(), 0);
+    }
+}

@@ -1,0 +1,141 @@
+//! Authorization by SubjectAccessReview, with shared and briefly cached answers.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use moka::future::Cache;
+use moka::policy::EvictionPolicy;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::rbac::ClusterChanges;
+use crate::cluster::Api;
+use crate::config;
+use crate::model::{Authorizer, Decision, Reason, Refusal, RequestInfo, User};
+use crate::telemetry::{CacheMetrics, Metrics};
+
+const CACHED_ANSWERS: u64 = 50_000;
+const CONCURRENT_REVIEWS: usize = 128;
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The upstream's authorizer can lag behind our mirror. For this long after a change, its answer
+/// may predate the change, and is kept only for `UNSETTLED_TTL`.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+const UNSETTLED_TTL: Duration = Duration::from_millis(200);
+
+/// The hash of a question, and the number of RBAC changes seen before it was asked.
+type Key = (Vec<u8>, u64);
+
+pub struct Reviews {
+    api: Api,
+    authorized_ttl: Duration,
+    unauthorized_ttl: Duration,
+    changes: Arc<ClusterChanges>,
+    answers: Cache<Key, (Decision, Instant)>,
+    in_flight: Semaphore,
+    metrics: CacheMetrics,
+}
+
+#[derive(Deserialize)]
+struct Review {
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    allowed: bool,
+    denied: bool,
+    reason: String,
+    evaluation_error: String,
+}
+
+/// Ends each answer at the instant stored with it.
+struct AtDeadline;
+
+impl moka::Expiry<Key, (Decision, Instant)> for AtDeadline {
+    fn expire_after_create(&self, _: &Key, (_, deadline): &(Decision, Instant), now: Instant) -> Option<Duration> {
+        Some(deadline.saturating_duration_since(now))
+    }
+}
+
+impl Reviews {
+    pub fn delegate(api: &Api, config: &config::Delegate, changes: Arc<ClusterChanges>, metrics: &Metrics) -> Self {
+        Self {
+            api: api.clone(),
+            authorized_ttl: config.authorized_ttl.0,
+            unauthorized_ttl: config.unauthorized_ttl.0,
+            changes,
+            answers: Cache::builder().max_capacity(CACHED_ANSWERS).eviction_policy(EvictionPolicy::lru()).expire_after(AtDeadline).build(),
+            in_flight: Semaphore::new(CONCURRENT_REVIEWS),
+            metrics: metrics.cache("delegate"),
+        }
+    }
+
+    pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
+        let question = question(user, info);
+        let (count, last_change) = self.changes.latest();
+        let key = (digest(&SHA256, question.to_string().as_bytes()).as_ref().to_vec(), count);
+        let answer = self.answers.entry(key).or_insert_with(async {
+            let asked = Instant::now();
+            let decision = self.ask(&question).await.unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
+            let ttl = match decision {
+                Decision::Allow(_) => self.authorized_ttl,
+                Decision::Deny(_) | Decision::NoOpinion(_) => self.unauthorized_ttl,
+                Decision::Unavailable(_) => Duration::ZERO,
+            };
+            let settled = asked.saturating_duration_since(last_change) > SETTLING_TIME;
+            (decision, asked + if settled { ttl } else { ttl.min(UNSETTLED_TTL) })
+        });
+        let answer = answer.await;
+        if answer.is_fresh() { &self.metrics.misses } else { &self.metrics.hits }.inc();
+        answer.into_value().0
+    }
+
+    async fn ask(&self, question: &Value) -> Result<Decision, String> {
+        let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await.map_err(|_| "too many are waiting")?;
+        let answer = self.api.review::<Review>("/apis/authorization.k8s.io/v1/subjectaccessreviews", question).await;
+        let Status { allowed, denied, reason, evaluation_error } = answer.map_err(|error| error.to_string())?.status;
+        match (allowed, denied) {
+            (true, true) => Err("the answer both allows and denies".to_owned()),
+            (true, false) => Ok(Decision::Allow(Arc::new(reason))),
+            (false, true) => Ok(Decision::Deny(reason)),
+            (false, false) if !evaluation_error.is_empty() => Err(evaluation_error),
+            (false, false) => Ok(Decision::NoOpinion(reason)),
+        }
+    }
+}
+
+fn question(user: &User, info: &RequestInfo) -> Value {
+    let mut spec = json!({"user": user.name, "uid": user.uid, "groups": user.groups, "extra": user.extra});
+    if info.is_resource_request {
+        let mut attributes = json!({
+            "namespace": info.namespace,
+            "verb": info.verb,
+            "group": info.api_group,
+            "version": info.api_version,
+            "resource": info.resource,
+            "subresource": info.subresource,
+            "name": info.name,
+        });
+        // The Node authorizer reads these. An empty one would make the review invalid.
+        for (key, selector) in [("fieldSelector", &info.field_selector), ("labelSelector", &info.label_selector)] {
+            if !selector.is_empty() {
+                attributes[key] = json!({"rawSelector": selector});
+            }
+        }
+        spec["resourceAttributes"] = attributes;
+    } else {
+        spec["nonResourceAttributes"] = json!({"path": info.path, "verb": info.verb});
+    }
+    json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec})
+}
+
+#[async_trait]
+impl Authorizer for Reviews {
+    async fn require(&self, user: &User, info: &RequestInfo) -> Result<Reason, Refusal> {
+        self.decide(user, info).await.into_result(user, info)
+    }
+}

@@ -1,0 +1,90 @@
+//! The `propylon` command line.
+
+mod serve;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::Faults;
+use crate::model::BoxError;
+use crate::telemetry::logs;
+
+/// An authenticating gateway for Kubernetes and OpenShift API servers.
+#[derive(Parser)]
+#[command(name = "propylon", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// error, warn, info, debug or trace
+    #[arg(long, global = true, env = "PROPYLON_LOG", default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::Level,
+    /// How log lines are written to standard error
+    #[arg(long, global = true, env = "PROPYLON_LOG_FORMAT", default_value = "human", value_name = "FORMAT")]
+    log_format: logs::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(ConfigFile),
+    /// Validate a configuration and all that it names, without the network
+    Check(ConfigFile),
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The gateway's configuration
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+/// Why a command did not succeed, which decides the exit code.
+enum Failure {
+    /// Wrong usage or configuration: 2.
+    Usage(String),
+    /// Anything else: 1.
+    Failed(BoxError),
+}
+
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Failure {
+    fn invalid(file: &std::path::Path, faults: &Faults) -> Self {
+        let lines: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
+        Self::Usage(format!("{} is not a valid configuration:{lines}", file.display()))
+    }
+}
+
+/// Runs the command that the process's arguments name, and gives its exit code.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    logs::init(cli.log_level, cli.log_format);
+    // For libraries that take the process's default. An error means that one is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let (message, code) = match execute(cli.command) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Usage(message)) => (message, 2),
+        Err(Failure::Failed(error)) => (crate::model::error_chain(&*error), 1),
+    };
+    eprintln!("error: {message}");
+    ExitCode::from(code)
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Serve(file) => serve::serve(&file.config).await,
+            Command::Check(file) => serve::check(&file.config),
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}

@@ -1,0 +1,112 @@
+//! JSON calls to a Kubernetes-style API, each bounded in time and size.
+//!
+//! They go through the upstream pool, so they share its balancing and failover.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::{Method, Request, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::model::{Body, error_chain};
+use crate::upstream::{Client, Delivery, Reply, UpstreamError};
+
+const AGENT: &str = concat!("propylon/", env!("CARGO_PKG_VERSION"));
+/// A page of 500 large objects.
+const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// For calls that a client's request may be waiting on.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error(transparent)]
+    Upstream(#[from] UpstreamError),
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    #[error("answered {code}: {message}")]
+    Refused { code: StatusCode, message: String },
+    #[error("unreadable answer: {0}")]
+    Unreadable(String),
+}
+
+impl ApiError {
+    /// Says where the JSON is wrong but not what stands there, which may be a token.
+    pub(super) fn from_json(error: &serde_json::Error) -> Self {
+        Self::Unreadable(format!("not the expected JSON, at line {} column {}", error.line(), error.column()))
+    }
+
+    pub(super) fn from_status(code: StatusCode, status: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(status).unwrap_or_default();
+        let code = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok()).unwrap_or(code);
+        Self::Refused { code, message: status["message"].as_str().unwrap_or("no Status").to_owned() }
+    }
+
+    pub fn is(&self, status: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == status)
+    }
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: Arc<Client>,
+    timeout: Duration,
+    max_reply_bytes: usize,
+}
+
+impl Api {
+    pub fn new(client: Arc<Client>) -> Self {
+        Self { client, timeout: CALL_TIMEOUT, max_reply_bytes: MAX_REPLY_BYTES }
+    }
+
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, target: &str) -> Result<T, ApiError> {
+        parse(&self.call(Method::GET, target, Body::Empty).await?)
+    }
+
+    /// Posts a review: a question, and so safe to repeat.
+    pub async fn review<T: DeserializeOwned>(&self, target: &str, review: &Value) -> Result<T, ApiError> {
+        parse(&self.call(Method::POST, target, review.to_string().into_bytes().into()).await?)
+    }
+
+    pub(super) async fn watch(&self, target: &str) -> Result<Reply, ApiError> {
+        self.in_time(self.open(Method::GET, target, Body::Empty, Delivery { stream: true, ..Delivery::READ })).await
+    }
+
+    async fn call(&self, method: Method, target: &str, body: Body) -> Result<Bytes, ApiError> {
+        self.in_time(async {
+            let reply = self.open(method, target, body, Delivery::READ).await?;
+            Body::boxed(reply).read(self.max_reply_bytes).await.map_err(|error| ApiError::Unreadable(error_chain(&*error)))
+        })
+        .await
+    }
+
+    async fn open(&self, method: Method, target: &str, body: Body, delivery: Delivery) -> Result<Reply, ApiError> {
+        let mut request = Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, "application/json, */*");
+        if method != Method::GET {
+            request = request.header(CONTENT_TYPE, "application/json");
+        }
+        let request = request.method(method).body(body).map_err(|error| ApiError::Unreadable(error.to_string()))?;
+        let response = self.client.send(request, delivery).await?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response.into_body());
+        }
+        let status = Body::boxed(response.into_body()).read(MAX_ERROR_BYTES).await.unwrap_or_default();
+        Err(ApiError::from_status(code, &status))
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        tokio::time::timeout(self.timeout, call).await.unwrap_or(Err(ApiError::Timeout(self.timeout)))
+    }
+}
+
+pub(super) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(json).map_err(|error| ApiError::from_json(&error))
+}

@@ -1,0 +1,123 @@
+//! Mirrors of objects that are looked up by name.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use http::StatusCode;
+use parking_lot::RwLock;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::mirror::encoded;
+use super::{Api, ApiError, Change, Collection};
+use crate::model::{Epochs, Witness};
+use crate::runtime::{Freshness, Setup};
+
+/// The part of an object's `metadata` that the gateway keeps.
+pub trait Indexed: DeserializeOwned + Send + Sync + 'static {
+    const COLLECTION: Collection;
+
+    /// Its namespace, empty if it has none, and its name.
+    fn key(&self) -> (&str, &str);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Namespace {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub deletion_timestamp: Option<jiff::Timestamp>,
+}
+
+impl Indexed for Namespace {
+    const COLLECTION: Collection = Collection::all("namespaces", "/api/v1/namespaces");
+
+    fn key(&self) -> (&str, &str) {
+        ("", &self.name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub deletion_timestamp: Option<jiff::Timestamp>,
+}
+
+impl Indexed for ServiceAccount {
+    const COLLECTION: Collection = Collection::all("serviceaccounts", "/api/v1/serviceaccounts");
+
+    fn key(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+}
+
+#[derive(Deserialize)]
+struct Object<T> {
+    metadata: T,
+}
+
+pub struct Index<T> {
+    api: Api,
+    objects: Arc<RwLock<HashMap<String, Arc<T>>>>,
+    epochs: Epochs,
+    freshness: Arc<Freshness>,
+}
+
+fn key((namespace, name): (&str, &str)) -> String {
+    format!("{namespace}/{name}")
+}
+
+impl<T: Indexed> Index<T> {
+    pub fn new(api: &Api, setup: &mut Setup) -> Arc<Self> {
+        let (objects, epochs) = (Arc::<RwLock<HashMap<_, _>>>::default(), Epochs::default());
+        let (written, advanced) = (objects.clone(), epochs.clone());
+        let freshness = api.mirror(T::COLLECTION, setup, move |change: Change<Object<T>>| match change {
+            Change::Reset(all) => {
+                let all = all.into_iter().map(|object| (key(object.metadata.key()), Arc::new(object.metadata))).collect();
+                *written.write() = all;
+                advanced.advance_all();
+            }
+            Change::Put(Object { metadata }) => {
+                let key = key(metadata.key());
+                written.write().insert(key.clone(), Arc::new(metadata));
+                advanced.advance(&key);
+            }
+            Change::Delete(Object { metadata }) => {
+                let key = key(metadata.key());
+                written.write().remove(&key);
+                advanced.advance(&key);
+            }
+        });
+        Arc::new(Self { api: api.clone(), objects, epochs, freshness })
+    }
+
+    /// Take it before looking the object up.
+    pub fn witness(&self, namespace: &str, name: &str) -> Witness {
+        self.epochs.witness(&key((namespace, name)))
+    }
+
+    /// The mirror's copy if it is fresh and `suffices`. Otherwise the mirror may just be behind,
+    /// so the API server is asked.
+    pub async fn get(&self, namespace: &str, name: &str, suffices: impl Fn(&T) -> bool) -> Result<Option<Arc<T>>, ApiError> {
+        let mirrored = self.objects.read().get(&key((namespace, name))).cloned();
+        if mirrored.as_deref().is_some_and(suffices) && self.freshness.check().is_ok() {
+            return Ok(mirrored);
+        }
+        let path = match namespace {
+            "" => format!("{}/{}", T::COLLECTION.path, encoded(name)),
+            _ => format!("/api/v1/namespaces/{}/{}/{}", encoded(namespace), T::COLLECTION.name, encoded(name)),
+        };
+        match self.api.get::<Object<T>>(&path).await {
+            Ok(object) => Ok(Some(Arc::new(object.metadata))),
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn freshness(&self) -> &Arc<Freshness> {
+        &self.freshness
+    }
+}

@@ -1,0 +1,220 @@
+//! Lists a collection and then follows it by watch, for as long as the gateway runs.
+//!
+//! kube's watcher does not say when a broken watch is whole again, and a mirror that grants access
+//! must know how stale it is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use http_body_util::BodyExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use super::api::parse;
+use super::{Api, ApiError};
+use crate::model::error_chain;
+use crate::model::rbac::null_as_default;
+use crate::runtime::{Backoff, Freshness, Setup};
+
+const PAGE_SIZE: usize = 500;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The server ends each watch after this long; one that outlives it by far is stuck.
+const WATCH_SECONDS: u64 = 300;
+const STUCK_AFTER: Duration = Duration::from_secs(WATCH_SECONDS + 30);
+/// Several times the largest object that etcd stores.
+const MAX_EVENT_BYTES: usize = 16 << 20;
+const HEALTH_POLL: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub struct Collection {
+    /// For logs, metrics and `/readyz`.
+    pub name: &'static str,
+    pub path: &'static str,
+    /// Already percent-encoded; empty for all objects.
+    pub field_selector: &'static str,
+}
+
+impl Collection {
+    pub const fn all(name: &'static str, path: &'static str) -> Self {
+        Self { name, path, field_selector: "" }
+    }
+}
+
+pub enum Change<T> {
+    /// The whole collection, replacing whatever was known.
+    Reset(Vec<T>),
+    Put(T),
+    Delete(T),
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: Position,
+    #[serde(default = "Vec::new", deserialize_with = "null_as_default", bound = "T: DeserializeOwned")]
+    items: Vec<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Position {
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Position,
+}
+
+impl Api {
+    /// Feeds `apply` with `collection` and every change to it. The gateway is not ready before the
+    /// first list.
+    pub fn mirror<T>(&self, collection: Collection, setup: &mut Setup, apply: impl FnMut(Change<T>) + Send + 'static) -> Arc<Freshness>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        let freshness = setup.readiness.track(collection.name);
+        let mirror = Mirror { api: self.clone(), collection, freshness: freshness.clone(), apply: Box::new(apply), version: None };
+        setup.job(mirror.run());
+        freshness
+    }
+}
+
+struct Mirror<T> {
+    api: Api,
+    collection: Collection,
+    freshness: Arc<Freshness>,
+    apply: Box<dyn FnMut(Change<T>) + Send>,
+    /// Where to resume the watch; `None` when only a new list will do.
+    version: Option<String>,
+}
+
+impl<T: DeserializeOwned + Send> Mirror<T> {
+    async fn run(mut self) {
+        let mut backoff = Backoff::default();
+        loop {
+            let started = Instant::now();
+            if let Err(error) = self.sync().await {
+                if matches!(error, ApiError::Unreadable(_)) || error.is(StatusCode::GONE) || error.is(StatusCode::GATEWAY_TIMEOUT) {
+                    // Compacted away, or ahead of a restored etcd: either way events were missed.
+                    self.version = None;
+                }
+                self.freshness.cut_off(error);
+            }
+            if started.elapsed() > HEALTH_POLL * 4 {
+                backoff.reset();
+            } else {
+                backoff.wait().await;
+            }
+        }
+    }
+
+    async fn sync(&mut self) -> Result<(), ApiError> {
+        let version = match self.version.clone() {
+            Some(version) => version,
+            None => self.list().await?,
+        };
+        let query = format!("watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", encoded(&version));
+        self.version = Some(version);
+        let mut reply = self.api.watch(&self.target(&query)).await?;
+        let server = reply.server().clone();
+        if !server.is_down() {
+            self.freshness.connected();
+        }
+
+        let started = Instant::now();
+        let mut health = tokio::time::interval_at(started + HEALTH_POLL, HEALTH_POLL);
+        let mut unsplit = Vec::new();
+        let mut was_down = server.is_down();
+        loop {
+            tokio::select! {
+                frame = reply.frame() => match frame {
+                    Some(Ok(frame)) => self.consume(&mut unsplit, &frame.into_data().unwrap_or_default())?,
+                    Some(Err(error)) => {
+                        self.freshness.cut_off(error_chain(&*error));
+                        return Ok(());
+                    }
+                    None => return Ok(()),
+                },
+                // A server that has lost etcd keeps its watches open and silent.
+                _ = health.tick() => {
+                    if server.is_down() {
+                        self.freshness.cut_off(format_args!("{} is not ready", server.name));
+                        return Ok(());
+                    }
+                    if std::mem::take(&mut was_down) {
+                        self.freshness.connected();
+                    }
+                    if started.elapsed() > STUCK_AFTER {
+                        return Err(ApiError::Timeout(STUCK_AFTER));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<String, ApiError> {
+        let api = self.api.with_timeout(PAGE_TIMEOUT);
+        let mut objects = Vec::new();
+        let mut position = Position::default();
+        loop {
+            let query = format!("limit={PAGE_SIZE}&continue={}", encoded(&position.r#continue));
+            let page: Page<T> = api.get(&self.target(&query)).await?;
+            objects.extend(page.items);
+            position = page.metadata;
+            if position.r#continue.is_empty() {
+                (self.apply)(Change::Reset(objects));
+                return Ok(position.resource_version);
+            }
+        }
+    }
+
+    /// Events are JSON, one a line, split anywhere across chunks.
+    fn consume(&mut self, unsplit: &mut Vec<u8>, chunk: &[u8]) -> Result<(), ApiError> {
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            unsplit.extend_from_slice(piece);
+            if unsplit.len() > MAX_EVENT_BYTES {
+                return Err(ApiError::Unreadable(format!("an event is longer than {MAX_EVENT_BYTES} bytes")));
+            }
+            if piece.ends_with(b"\n") {
+                self.handle(&std::mem::take(unsplit))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, line: &[u8]) -> Result<(), ApiError> {
+        let event: Event = serde_json::from_slice(line).map_err(|error| ApiError::from_json(&error))?;
+        let object = event.object.get().as_bytes();
+        match event.r#type {
+            "ADDED" | "MODIFIED" => (self.apply)(Change::Put(parse(object)?)),
+            "DELETED" => (self.apply)(Change::Delete(parse(object)?)),
+            "BOOKMARK" => {}
+            _ => return Err(ApiError::from_status(StatusCode::GONE, object)),
+        }
+        self.version = Some(parse::<Versioned>(object)?.metadata.resource_version);
+        Ok(())
+    }
+
+    fn target(&self, query: &str) -> String {
+        match self.collection {
+            Collection { path, field_selector: "", .. } => format!("{path}?{query}"),
+            Collection { path, field_selector, .. } => format!("{path}?fieldSelector={field_selector}&{query}"),
+        }
+    }
+}
+
+pub(super) fn encoded(text: &str) -> impl std::fmt::Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
+}

@@ -1,0 +1,35 @@
+//! The gateway's own Kubernetes client, and watched mirrors of cluster objects.
+
+mod api;
+mod index;
+mod mirror;
+
+use std::fmt::Display;
+
+pub use api::{Api, ApiError};
+pub use index::{Index, Namespace, ServiceAccount};
+pub use mirror::{Change, Collection};
+
+use crate::config::{self, Faults};
+use crate::upstream::Upstream;
+
+/// The cluster behind the gateway, as the parts that are being built see it.
+pub struct Cluster {
+    /// `None` without a cluster, and also when the `upstream` section is at fault.
+    pub api: Option<Api>,
+    pub is_configured: bool,
+}
+
+impl Cluster {
+    pub fn new(config: &config::Upstream, upstream: Option<&Upstream>) -> Self {
+        Self { api: upstream.and_then(|upstream| upstream.own.clone()).map(Api::new), is_configured: config.is_cluster() }
+    }
+
+    /// For a setting that cannot work without a cluster.
+    pub fn needed_by(&self, field: impl Display, otherwise: &str, faults: &mut Faults) -> Option<&Api> {
+        if !self.is_configured {
+            faults.add(field, format!("needs a cluster; set upstream.kubeconfig or upstream.inCluster, or {otherwise}"));
+        }
+        self.api.as_ref()
+    }
+}

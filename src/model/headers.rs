@@ -1,0 +1,39 @@
+//! Header rules that hold on both sides of the gateway.
+
+use http::header::{CONNECTION, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderName};
+
+/// The API server's own limit.
+pub const MAX_HEADER_BYTES: usize = 1 << 20;
+/// Room for `--as-group` with a few thousand groups.
+pub const MAX_HEADER_FIELDS: usize = 4000;
+
+pub const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
+pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user");
+pub const IMPERSONATE_UID: HeaderName = HeaderName::from_static("impersonate-uid");
+pub const IMPERSONATE_GROUP: HeaderName = HeaderName::from_static("impersonate-group");
+pub const IMPERSONATE_EXTRA_PREFIX: &str = "impersonate-extra-";
+
+/// The trimmed items of a comma-separated header, across all its lines.
+pub fn list_items(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
+    let lines = headers.get_all(name).into_iter();
+    lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(*name, CONNECTION | PROXY_AUTHENTICATE | PROXY_AUTHORIZATION | TE | TRAILER | TRANSFER_ENCODING | UPGRADE)
+        || matches!(name.as_str(), "keep-alive" | "proxy-connection" | "http2-settings")
+}
+
+/// Removes the headers that describe one connection, and those that `Connection` names.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let mut names: Vec<HeaderName> = headers.keys().filter(|name| is_hop_by_hop(name)).cloned().collect();
+    if !names.is_empty() {
+        let named = list_items(headers, CONNECTION).filter_map(|item| HeaderName::from_bytes(item).ok());
+        names.extend(named.filter(|name| headers.contains_key(name)));
+    }
+    for name in names {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,36 @@
+//! The two shapes that a stage can have. The pipeline turns both into tower layers.
+
+use http::Response;
+use tower::Service;
+
+use super::{Body, Call, Refusal};
+
+/// How a request ends: with a reply, or refused by the gateway.
+pub type Outcome = Result<Response<Body>, Refusal>;
+
+/// A stage that passes the request on, in a state that says more about it, or refuses it.
+pub trait Stage<In>: Send + Sync + 'static {
+    type Out: Send;
+
+    fn run(&self, request: In) -> impl Future<Output = Result<Self::Out, Refusal>> + Send;
+}
+
+/// A stage that also sees what the rest of the chain, `N`, answers.
+pub trait Around<In, N>: Send + Sync + 'static {
+    type Reply;
+    type Error;
+
+    fn around(&self, request: In, next: N) -> impl Future<Output = Result<Self::Reply, Self::Error>> + Send;
+}
+
+/// The rest of the chain.
+pub trait Next<In>: Service<In, Response = Response<Body>, Error = Refusal, Future: Send> + Send {}
+
+impl<In, S: Service<In, Response = Response<Body>, Error = Refusal, Future: Send> + Send> Next<In> for S {}
+
+/// What admission may do with an authorized request: read all of it, and change only its body.
+pub trait Admissible: Send + Sync {
+    fn call(&self) -> &Call;
+
+    fn body_mut(&mut self) -> &mut Body;
+}

@@ -1,0 +1,64 @@
+//! The chain: builds every stage, hands each what it needs of the others, and lists them in order.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use tower::util::BoxCloneSyncService;
+use tower::{ServiceBuilder, service_fn};
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::admission::Admit;
+use crate::authn::Authenticate;
+use crate::authz::{Authorize, Authorized, Chain};
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::impersonation::Impersonate;
+use crate::layers::{Answer, Cors, Trace, answer_panic, around, step};
+use crate::model::{Body, BoxError, Connection};
+use crate::proxy::Proxy;
+use crate::request_info::Resolve;
+use crate::runtime::Setup;
+use crate::sanitize::Sanitize;
+use crate::store::{Backend, Directory};
+use crate::upstream::Upstream;
+
+pub type ReplyBody = tower_http::body::UnsyncBoxBody<Bytes, BoxError>;
+pub type Pipeline = BoxCloneSyncService<(Request<Body>, Arc<Connection>), Response<ReplyBody>, Infallible>;
+
+/// `None` means that `setup` holds a fault. Every stage is built regardless, to report its own.
+pub fn build(config: &Config, upstream: Option<&Upstream>, store: Option<Backend>, setup: &mut Setup) -> Option<Pipeline> {
+    let cluster = Cluster::new(&config.upstream, upstream);
+    let directory = store.map(|store| Directory::new(store, setup));
+    let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);
+    let authenticate = Authenticate::new(&config.authentication, &cluster, directory, setup);
+    let chain = Chain::new(&config.authorization, &cluster, setup).map(Arc::new);
+    let admit = Admit::new(&config.admission, &cluster, setup);
+    let proxy = Arc::new(Proxy::new(&config.upstream, upstream, &mut setup.faults)?);
+    let chain = chain?;
+    let impersonate = Impersonate { authorizer: chain.clone(), upstream: chain.upstream().filter(|_| proxy.hides_impersonator()) };
+    let timed = |stage| setup.metrics.stage_duration(stage);
+
+    // Outermost first.
+    let service = ServiceBuilder::new()
+        .layer(around(Trace::new(setup.metrics.clone())))
+        .layer(CatchPanicLayer::custom(answer_panic))
+        .layer(around(Cors::new(sanitize.origins.clone())))
+        .layer(around(Answer))
+        // Before sanitize, since even the names of the identity headers must have loaded.
+        .layer(step(setup.readiness.clone(), timed("loaded")))
+        .layer(step(sanitize, timed("sanitize")))
+        .layer(step(authenticate, timed("authenticate")))
+        // After authenticate, so that it reads the query exactly as the upstream will get it.
+        .layer(step(Resolve, timed("request_info")))
+        .layer(step(impersonate, timed("impersonate")))
+        .layer(step(Authorize(chain), timed("authorize")))
+        // After authorize, so that only those who may write learn whether a namespace exists.
+        .layer(step(admit, timed("admit")))
+        .service(service_fn(move |request: Authorized| {
+            let proxy = proxy.clone();
+            async move { proxy.forward(request).await }
+        }));
+    Some(BoxCloneSyncService::new(service))
+}

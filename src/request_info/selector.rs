@@ -1,0 +1,170 @@
+//! Field and label selectors, as far as they decide a request's name.
+
+use crate::model::names::is_dns_subdomain;
+
+/// The value that a field selector requires `field` to equal. `None` also if it is malformed.
+pub fn required_value(selector: &str, field: &str) -> Option<String> {
+    let mut terms = split_terms(selector);
+    // The API server sorts them, which decides among several for one field.
+    terms.sort_unstable();
+    let mut required = None;
+    for term in terms.into_iter().filter(|term| !term.is_empty()) {
+        let (left, operator, right) = split_term(term)?;
+        let value = unescape(right)?;
+        if left == field && operator != "!=" {
+            required.get_or_insert(value);
+        }
+    }
+    required
+}
+
+fn split_terms(selector: &str) -> Vec<&str> {
+    let mut escaped = false;
+    let is_separator = |c: char| {
+        let was_escaped = std::mem::take(&mut escaped);
+        escaped = !was_escaped && c == '\\';
+        !was_escaped && c == ','
+    };
+    selector.split(is_separator).collect()
+}
+
+fn split_term(term: &str) -> Option<(&str, &'static str, &str)> {
+    term.char_indices().find_map(|(index, _)| {
+        let (left, rest) = term.split_at(index);
+        ["!=", "==", "="].into_iter().find_map(|operator| Some((left, operator, rest.strip_prefix(operator)?)))
+    })
+}
+
+fn unescape(value: &str) -> Option<String> {
+    let mut unescaped = String::new();
+    let mut chars = value.chars();
+    while let Some(c) = chars.next() {
+        unescaped.push(match c {
+            '\\' => chars.next().filter(|next| matches!(next, '\\' | ',' | '='))?,
+            ',' | '=' => return None,
+            _ => c,
+        });
+    }
+    Some(unescaped)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Token<'s> {
+    Word(&'s str),
+    Symbol(&'s str),
+}
+
+use Token::{Symbol, Word};
+
+/// Whether the API server's label selector parser accepts `selector`.
+pub fn is_label_selector(selector: &str) -> bool {
+    let tokens = tokenize(selector);
+    let mut rest = tokens.as_slice();
+    while !rest.is_empty() {
+        rest = match requirement(rest) {
+            Some([]) => return true,
+            Some([Symbol(","), more @ ..]) if !more.is_empty() => more,
+            _ => return false,
+        };
+    }
+    true
+}
+
+fn tokenize(selector: &str) -> Vec<Token<'_>> {
+    const SPACES: [char; 4] = [' ', '\t', '\r', '\n'];
+    const SYMBOLS: [&str; 9] = ["!=", "==", "=", "!", "(", ")", ",", ">", "<"];
+    let mut tokens = Vec::new();
+    let mut rest = selector.trim_start_matches(SPACES);
+    // Go's lexer reads a NUL as the end: of the input between tokens, else of the token.
+    while !rest.is_empty() && !rest.starts_with('\0') {
+        let (token, after) = match SYMBOLS.into_iter().find_map(|symbol| Some((symbol, rest.strip_prefix(symbol)?))) {
+            Some((symbol, after)) => (Symbol(symbol), after),
+            None => {
+                let (word, after) = rest.split_at(rest.find(|c| SPACES.contains(&c) || "\0=!(),><".contains(c)).unwrap_or(rest.len()));
+                (Word(word), after)
+            }
+        };
+        tokens.push(token);
+        rest = after.strip_prefix('\0').unwrap_or(after).trim_start_matches(SPACES);
+    }
+    tokens
+}
+
+/// Consumes one requirement, and gives the tokens after it.
+fn requirement<'t, 's>(tokens: &'t [Token<'s>]) -> Option<&'t [Token<'s>]> {
+    let (key, rest) = match tokens {
+        [Symbol("!"), Word(key), rest @ ..] => return is_label_key(key).then_some(rest),
+        [Word(key), rest @ ..] => (key, rest),
+        _ => return None,
+    };
+    let rest = match rest {
+        [] | [Symbol(","), ..] => rest,
+        [Symbol("=" | "==" | "!="), Word(value), rest @ ..] => is_label_value(value).then_some(rest)?,
+        [Symbol("=" | "==" | "!="), rest @ ..] => rest,
+        [Symbol(">" | "<"), Word(value), rest @ ..] => (is_label_value(value) && value.parse::<i64>().is_ok()).then_some(rest)?,
+        [Word("in" | "notin"), Symbol("("), rest @ ..] => value_set(rest)?,
+        _ => return None,
+    };
+    is_label_key(key).then_some(rest)
+}
+
+/// Consumes values up to and including the closing parenthesis. Empty values are allowed.
+fn value_set<'t, 's>(mut tokens: &'t [Token<'s>]) -> Option<&'t [Token<'s>]> {
+    if let [Symbol(")"), rest @ ..] = tokens {
+        return Some(rest);
+    }
+    loop {
+        tokens = match tokens {
+            [Word(value), ..] if !is_label_value(value) => return None,
+            [Word(_) | Symbol(","), Symbol(")"), rest @ ..] => return Some(rest),
+            [Word(_), Symbol(","), ..] => &tokens[1..],
+            [Symbol(","), Symbol(","), rest @ ..] | [Symbol(","), rest @ ..] => rest,
+            _ => return None,
+        };
+    }
+}
+
+fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+fn is_label_value(value: &str) -> bool {
+    let is_punctuation = |c: char| matches!(c, '-' | '_' | '.');
+    value.len() <= 63
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_punctuation(c))
+        && !value.starts_with(is_punctuation)
+        && !value.ends_with(is_punctuation)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_selector_pins_a_name_only_by_equality() {
+        for (selector, expected) in [
+            ("metadata.name=a", Some("a")),
+            ("x!=y,metadata.name==a,", Some("a")),
+            ("metadata.name=b,metadata.name=a", Some("a")),
+            (r"metadata.name=a\,b\=c", Some("a,b=c")),
+            ("metadata.name!=a", None),
+            (" metadata.name=a", None),
+            ("metadata.name=a,x", None),
+            ("metadata.name=a=b", None),
+            (r"metadata.name=a\b", None),
+        ] {
+            assert_eq!(required_value(selector, "metadata.name").as_deref(), expected, "{selector}");
+        }
+    }
+
+    #[test]
+    fn label_selectors_parse_as_in_kubernetes() {
+        for selector in ["", " ", "a", "!a,b", "a=", "a=,b", "x.io/a != b", "a in (b, c,)", "a notin ()", "in in (in)", "a>1"] {
+            assert!(is_label_selector(selector), "{selector}");
+        }
+        for selector in [",", "a,", "!a=b", "a b", "a=b=c", "a in b", "a in (b", "a in (b c)", "a>b", "a>", "-a", "a/b/c", "a=-"] {
+            assert!(!is_label_selector(selector), "{selector}");
+        }
+    }
+}

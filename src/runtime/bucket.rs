@@ -1,0 +1,51 @@
+//! A token bucket. Unlike governor's, it can be asked without being charged, which limiting
+//! *failures* needs.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub struct Bucket {
+    refill: Duration,
+    /// How far ahead of now `full_at` may be while a token is left.
+    slack: Duration,
+    full_at: Mutex<Instant>,
+}
+
+impl Bucket {
+    /// A full bucket of `burst` tokens that regains one every `refill`.
+    pub fn new(refill: Duration, burst: u32) -> Self {
+        Self { refill, slack: refill.saturating_mul(burst.saturating_sub(1)), full_at: Mutex::new(Instant::now()) }
+    }
+
+    /// Takes a token, or says how long until there is one.
+    pub fn take(&self) -> Result<(), Duration> {
+        let now = Instant::now();
+        let mut full_at = self.full_at.lock();
+        self.wait_at(*full_at, now)?;
+        *full_at = (*full_at).max(now) + self.refill;
+        Ok(())
+    }
+
+    fn wait_at(&self, full_at: Instant, now: Instant) -> Result<(), Duration> {
+        match full_at.saturating_duration_since(now).saturating_sub(self.slack) {
+            Duration::ZERO => Ok(()),
+            wait => Err(wait),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_passes_and_then_the_rate_holds() {
+        let bucket = Bucket::new(Duration::from_secs(2), 3);
+        tokio::time::advance(Duration::from_secs(100)).await;
+        assert_eq!([(); 4].map(|()| bucket.take()), [Ok(()), Ok(()), Ok(()), Err(Duration::from_secs(2))]);
+        tokio::time::advance(Duration::from_secs(3)).await;
+        assert_eq!([(); 2].map(|()| bucket.take()), [Ok(()), Err(Duration::from_secs(1))]);
+    }
+}

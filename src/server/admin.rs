@@ -1,0 +1,47 @@
+//! The plain HTTP listener for probes and metrics.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use super::{Shared, accept};
+
+const MAX_CONNECTIONS: usize = 256;
+const CONNECTION_LIFE: Duration = Duration::from_secs(10);
+
+pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
+    let routes = Router::new().route("/livez", get("ok\n")).route("/readyz", get(readyz)).route("/metrics", get(metrics)).with_state(shared);
+    let mut connections = JoinSet::new();
+    loop {
+        let (socket, _) = accept(&listener).await;
+        while connections.try_join_next().is_some() {}
+        if connections.len() < MAX_CONNECTIONS {
+            let service = TowerToHyperService::new(routes.clone());
+            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
+            connections.spawn(tokio::time::timeout(CONNECTION_LIFE, connection));
+        }
+    }
+}
+
+async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
+    let mut problems = shared.gateway.load().problems();
+    if shared.draining.is_cancelled() {
+        problems.push("shutting down".to_owned());
+    }
+    if problems.is_empty() { (StatusCode::OK, "ok\n".to_owned()) } else { (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n") }
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], shared.gateway.load().render_metrics())
+}

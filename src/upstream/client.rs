@@ -1,0 +1,202 @@
+//! Sends requests as one identity: picks the least loaded server, and tries again where that is safe.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::AUTHORIZATION;
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{Request, Response, StatusCode};
+use http_body::{Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::sync::Semaphore;
+
+use super::credential::Credential;
+use super::pool::{Lease, Pool};
+use super::replay::{COPY_BUDGET, Replay};
+use super::server::Load;
+use super::{Server, UpstreamError};
+use crate::model::{Body, BoxError, error_chain};
+use crate::runtime::Watched;
+use crate::telemetry::Metrics;
+
+/// Beyond one attempt per server. A GOAWAY can meet the same request several times running.
+const SPARE_ATTEMPTS: usize = 4;
+const IDLE_SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+const MAX_PROBE_BODY: usize = 64 << 10;
+
+/// How a request must travel.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Delivery {
+    /// It is long-running, and stays off the connections of short requests.
+    pub stream: bool,
+    /// It switches protocols, on a connection of its own.
+    pub upgrade: bool,
+    /// Running it twice does no harm.
+    pub repeatable: bool,
+}
+
+impl Delivery {
+    pub const READ: Self = Self { stream: false, upgrade: false, repeatable: true };
+}
+
+pub struct Client {
+    servers: Arc<[Arc<Server>]>,
+    /// For each server: short requests, then streams.
+    pools: Vec<[Arc<Pool>; 2]>,
+    credential: Arc<Watched<Credential>>,
+    http1_only: bool,
+    /// Rotates, so that equally loaded servers take turns.
+    turn: AtomicUsize,
+    copy_budget: Arc<Semaphore>,
+    metrics: Arc<Metrics>,
+}
+
+impl Client {
+    pub fn new(servers: Arc<[Arc<Server>]>, credential: Arc<Watched<Credential>>, metrics: Arc<Metrics>) -> Self {
+        Self {
+            pools: servers.iter().map(|_| Default::default()).collect(),
+            servers,
+            credential,
+            http1_only: false,
+            turn: AtomicUsize::new(0),
+            copy_budget: Arc::new(Semaphore::new(COPY_BUDGET)),
+            metrics,
+        }
+    }
+
+    pub(super) fn http1_only(self) -> Self {
+        Self { http1_only: true, ..self }
+    }
+
+    /// Only the method, path, query, headers and body of `request` are used. The caller bounds the wait.
+    pub async fn send(&self, request: Request<Body>, delivery: Delivery) -> Result<Response<Reply>, UpstreamError> {
+        let (head, body) = request.into_parts();
+        let replay = Replay::new(body, &self.copy_budget);
+        let mut failed: Vec<(usize, UpstreamError)> = Vec::new();
+        while failed.len() < self.servers.len() + SPARE_ATTEMPTS
+            && let Some(index) = self.pick(delivery.stream, &failed)
+            && let Some(body) = replay.attempt()
+        {
+            if let Some((_, error)) = failed.last() {
+                tracing::debug!(%error, "sending again");
+                self.metrics.count_retry(error.label());
+            }
+            let error = match self.attempt(index, &head, body, delivery).await {
+                Ok(response) => return Ok(response),
+                Err(error) => replay.failure().map_or(error, UpstreamError::RequestBody),
+            };
+            if matches!(error, UpstreamError::Unreachable { .. }) {
+                self.servers[index].eject(&error);
+            }
+            if error.may_have_run() && !delivery.repeatable {
+                return Err(error);
+            }
+            failed.push((index, error));
+        }
+        let none = || UpstreamError::Unreachable { server: "the upstream".to_owned(), cause: "no server is configured".to_owned() };
+        Err(failed.pop().map_or_else(none, |(_, error)| error))
+    }
+
+    /// A server that is down is the last resort, which beats refusing outright.
+    fn pick(&self, stream: bool, failed: &[(usize, UpstreamError)]) -> Option<usize> {
+        let count = self.servers.len();
+        let first = if count > 1 { self.turn.fetch_add(1, Ordering::Relaxed) % count } else { 0 };
+        let failures = |index: usize| failed.iter().filter(move |(tried, _)| *tried == index);
+        (first..count)
+            .chain(0..first)
+            .filter(|index| !failures(*index).any(|(_, error)| error.is_connect_failure()))
+            .min_by_key(|index| {
+                let server = &self.servers[*index];
+                (server.is_down(), failures(*index).count(), !server.is_up(), server.load(stream))
+            })
+    }
+
+    async fn attempt(&self, index: usize, head: &Parts, body: Body, delivery: Delivery) -> Result<Response<Reply>, UpstreamError> {
+        let load = Load::new(&self.servers[index], delivery.stream);
+        let server = &load.server;
+        let credential = Arc::clone(&self.credential.get());
+        let mut lease = if delivery.upgrade {
+            Lease::single_use(server, &credential).await?
+        } else {
+            self.pools[index][usize::from(delivery.stream)].lease(server, &credential, self.http1_only).await?
+        };
+
+        let mut request = Request::new(body);
+        *request.method_mut() = head.method.clone();
+        *request.headers_mut() = head.headers.clone();
+        if let Some(authorization) = &credential.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+        let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
+        let response = lease.send(server, target, request).await?;
+        Ok(response.map(|body| Reply { body, load, _lease: lease }))
+    }
+
+    pub(super) fn server(&self, index: usize) -> &Arc<Server> {
+        &self.servers[index]
+    }
+
+    /// Gets `path` from one particular server.
+    pub(super) async fn probe(&self, index: usize, path: &'static str) -> Result<StatusCode, UpstreamError> {
+        let (mut head, ()) = Request::new(()).into_parts();
+        head.uri = http::Uri::from_static(path);
+        let mut spare_attempts = 0..SPARE_ATTEMPTS;
+        loop {
+            match self.attempt(index, &head, Body::Empty, Delivery::READ).await {
+                Ok(response) => {
+                    let status = response.status();
+                    // Read to its end, or an HTTP/1.1 connection could not be reused.
+                    let _ = Body::boxed(response.into_body()).read(MAX_PROBE_BODY).await;
+                    return Ok(status);
+                }
+                // A connection's end says nothing about the server until a new one fails.
+                Err(error) if !error.is_connect_failure() && spare_attempts.next().is_some() => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(super) async fn close_idle_connections(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(IDLE_SWEEP_INTERVAL).await;
+            self.pools.iter().flatten().for_each(|pool| pool.close_idle());
+        }
+    }
+}
+
+/// A reply's body. It holds its stream's place in the pool until it is dropped.
+pub struct Reply {
+    body: Incoming,
+    load: Load,
+    _lease: Lease,
+}
+
+impl Reply {
+    pub fn server(&self) -> &Arc<Server> {
+        &self.load.server
+    }
+}
+
+impl http_body::Body for Reply {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would make
+        // a cut reply look whole.
+        Pin::new(&mut self.body).poll_frame(cx).map_err(|error| error_chain(&error).into())
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

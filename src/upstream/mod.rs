@@ -1,0 +1,133 @@
+//! Connections to the API servers: pool, health, balancing, retries.
+
+mod client;
+mod connect;
+mod credential;
+mod endpoint;
+mod error;
+mod exec;
+mod kubeconfig;
+mod pool;
+mod replay;
+mod server;
+
+use std::sync::Arc;
+
+pub use client::{Client, Delivery, Reply};
+pub use credential::{Credentials, Token};
+pub use endpoint::Endpoint;
+pub use error::UpstreamError;
+pub use kubeconfig::Access;
+pub use server::Server;
+
+use crate::config;
+use crate::runtime::Setup;
+use crate::tls::pem;
+
+/// The servers behind the gateway, and a client for each identity that it has on them. No two
+/// clients share a connection.
+pub struct Upstream {
+    pub servers: Arc<[Arc<Server>]>,
+    /// The gateway's own calls; `None` without a cluster.
+    pub own: Option<Arc<Client>>,
+    /// Requests of authenticated callers.
+    pub forwarding: Arc<Client>,
+    /// Requests of anonymous callers, with no credential at all.
+    pub anonymous: Arc<Client>,
+}
+
+impl Upstream {
+    pub fn new(config: &config::Upstream, setup: &mut Setup) -> Option<Self> {
+        let access = own_access(config, setup);
+        let endpoints = endpoints(config, access.as_ref(), setup);
+        let authority = match &config.ca_file {
+            Some(file) => Some(file.source("upstream.caFile", &setup.folder)),
+            None => access.as_ref().and_then(|access| access.credentials.authority.clone()),
+        };
+        let presenting = |key_pair| Credentials { authority: authority.clone(), key_pair, token: None };
+
+        let anonymous = presenting(None).follow("upstream.caFile", setup);
+        let own = access.map(|access| Credentials { authority: authority.clone(), ..access.credentials });
+        let own = own.and_then(|credentials| credentials.follow("upstream.kubeconfig", setup));
+        let forwarding = match &config.request_header {
+            Some(header) => {
+                let section = "upstream.requestHeader";
+                let pair = pem::required_pair(setup, section, header.cert_file.as_ref(), header.key_file.as_ref());
+                pair.and_then(|pair| presenting(Some(pair)).follow(section, setup))
+            }
+            None if config.is_cluster() => own.clone(),
+            None => anonymous.clone(),
+        };
+
+        let servers: Arc<[Arc<Server>]> = endpoints?.into_iter().map(Server::new).collect();
+        let client = |credential| Client::new(servers.clone(), credential, setup.metrics.clone());
+        let upstream = Self {
+            own: if config.is_cluster() { Some(Arc::new(client(own?))) } else { None },
+            forwarding: Arc::new(client(forwarding?)),
+            // An API server closes an HTTP/2 connection after every anonymous request.
+            anonymous: Arc::new(client(anonymous?).http1_only()),
+            servers,
+        };
+        upstream.keep_up(setup);
+        Some(upstream)
+    }
+
+    fn keep_up(&self, setup: &mut Setup) {
+        let prober = self.own.as_ref().unwrap_or(&self.forwarding);
+        for index in 0..self.servers.len() {
+            setup.job(server::check_health(prober.clone(), index, self.own.is_some()));
+        }
+        for client in self.own.iter().chain([&self.forwarding, &self.anonymous]) {
+            setup.job(client.clone().close_idle_connections());
+        }
+    }
+}
+
+fn own_access(config: &config::Upstream, setup: &mut Setup) -> Option<Access> {
+    if config.context.is_some() && config.kubeconfig.is_none() {
+        setup.faults.add("upstream.context", "needs upstream.kubeconfig");
+    }
+    let (field, access) = match (&config.kubeconfig, config.in_cluster) {
+        (Some(_), true) => {
+            setup.faults.add("upstream.inCluster", "cannot be combined with upstream.kubeconfig; keep one");
+            return None;
+        }
+        (Some(file), false) => {
+            let field = "upstream.kubeconfig";
+            (field, Access::from_kubeconfig(field, file, config.context.as_deref(), setup)?)
+        }
+        (None, true) => ("upstream.inCluster", Access::in_cluster("upstream.inCluster", &mut setup.faults)?),
+        (None, false) => return None,
+    };
+    if access.credentials.key_pair.is_none() && access.credentials.token.is_none() {
+        setup.faults.add(field, "its user has no credential; give it a certificate, a token or an exec plugin");
+    }
+    Some(access)
+}
+
+fn endpoints(config: &config::Upstream, access: Option<&Access>, setup: &mut Setup) -> Option<Vec<Endpoint>> {
+    let urls: Vec<(String, &str)> = match (config.servers.as_slice(), access) {
+        ([], Some(access)) => vec![("upstream.kubeconfig".to_owned(), &access.server)],
+        ([], None) => {
+            if !config.is_cluster() {
+                setup.faults.add("upstream", "needs kubeconfig, inCluster or servers");
+            }
+            return None;
+        }
+        (servers, _) => servers.iter().enumerate().map(|(index, url)| (format!("upstream.servers[{index}]"), url.as_str())).collect(),
+    };
+    let server_name = config.server_name.as_deref().or(access.and_then(|access| access.server_name.as_deref()));
+    let needs_tls = config.is_cluster() || config.request_header.is_some();
+    let parsed: Vec<Option<Endpoint>> = urls
+        .into_iter()
+        .map(|(field, url)| {
+            let endpoint = Endpoint::parse(url, server_name).and_then(|(endpoint, path)| match path.as_str() {
+                _ if needs_tls && !endpoint.is_tls() => Err("must be https, or credentials would travel in the clear".to_owned()),
+                "/" => Ok(endpoint),
+                _ => Err("must not have a path or a query".to_owned()),
+            });
+            setup.faults.check(field, endpoint)
+        })
+        .collect();
+    parsed.into_iter().collect()
+}

@@ -1,0 +1,187 @@
+//! The connections of one identity to one server, for one class of request.
+//!
+//! hyper's own pool keeps a single HTTP/2 connection per server and queues at its stream limit, so
+//! watches would starve everything else. This one counts streams and opens another connection.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use http::header::HOST;
+use http::uri::PathAndQuery;
+use http::{Request, Response, Uri, Version};
+use hyper::body::Incoming;
+use hyper::client::conn::{http1, http2};
+use parking_lot::Mutex;
+
+use super::connect::{Connection, connect};
+use super::credential::Credential;
+use super::{Server, UpstreamError};
+use crate::model::Body;
+
+const MAX_IDLE_HTTP1: usize = 256;
+/// Under the API server's 90 s, so that it is never the server that closes one as we reuse it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Pool {
+    connections: Mutex<Connections>,
+    /// Held while connecting, so that a burst opens one HTTP/2 connection and not one per request.
+    /// It holds the last failure, which those who waited meanwhile share.
+    connecting: tokio::sync::Mutex<Option<(Instant, UpstreamError)>>,
+    speaks_http1: AtomicBool,
+}
+
+#[derive(Default)]
+struct Connections {
+    /// What all of these connections were made with.
+    credential: Option<Arc<Credential>>,
+    shared: Vec<Arc<Shared>>,
+    idle: Vec<(http1::SendRequest<Body>, Instant)>,
+}
+
+/// An HTTP/2 connection. Every reference but the pool's own is one stream in use.
+struct Shared {
+    sender: http2::SendRequest<Body>,
+    capacity: Arc<AtomicUsize>,
+    retired: AtomicBool,
+}
+
+/// The use of a connection, or of one of its streams, until the reply's body is dropped.
+pub(super) struct Lease(Held);
+
+enum Held {
+    Stream(Arc<Shared>),
+    Whole { sender: Option<http1::SendRequest<Body>>, home: Option<(Arc<Pool>, Arc<Credential>)> },
+}
+
+impl Pool {
+    pub(super) async fn lease(self: &Arc<Self>, server: &Server, credential: &Arc<Credential>, http1_only: bool) -> Result<Lease, UpstreamError> {
+        match self.reuse(credential) {
+            Some(lease) => Ok(lease),
+            // Boxed: a handshake's state is many times the size of all else that a request holds.
+            None => Box::pin(self.open(server, credential, http1_only)).await,
+        }
+    }
+
+    fn reuse(self: &Arc<Self>, credential: &Arc<Credential>) -> Option<Lease> {
+        let mut connections = self.connections.lock();
+        if !connections.made_with(credential) {
+            *connections = Connections { credential: Some(credential.clone()), ..Connections::default() };
+        }
+        connections.shared.retain(|shared| !shared.sender.is_closed() && !shared.retired.load(Ordering::Relaxed));
+        let has_room = |shared: &&Arc<Shared>| Arc::strong_count(shared) <= shared.capacity.load(Ordering::Relaxed);
+        if let Some(shared) = connections.shared.iter().find(has_room) {
+            return Some(Lease(Held::Stream(shared.clone())));
+        }
+        let ready = connections.idle.iter().rposition(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT)?;
+        let (sender, _) = connections.idle.remove(ready);
+        Some(Lease(Held::Whole { sender: Some(sender), home: Some((self.clone(), credential.clone())) }))
+    }
+
+    async fn open(self: &Arc<Self>, server: &Server, credential: &Arc<Credential>, http1_only: bool) -> Result<Lease, UpstreamError> {
+        let asked = Instant::now();
+        let mut turn = Some(self.connecting.lock().await);
+        if let Some(lease) = self.reuse(credential) {
+            return Ok(lease);
+        }
+        if let Some(Some((failed, error))) = turn.as_deref()
+            && *failed > asked
+        {
+            return Err(error.clone());
+        }
+        if self.speaks_http1.load(Ordering::Relaxed) {
+            turn = None;
+        }
+        let tls = if http1_only { &credential.tls.http1_only } else { &credential.tls.any_version };
+        let connection = connect(server, tls).await.inspect_err(|error| {
+            if let Some(last_failure) = turn.as_deref_mut() {
+                *last_failure = Some((Instant::now(), error.clone()));
+            }
+        })?;
+        self.speaks_http1.store(matches!(connection, Connection::Http1(_)), Ordering::Relaxed);
+        let lease = Lease::new(connection, Some((self.clone(), credential.clone())));
+        let mut connections = self.connections.lock();
+        if let Held::Stream(shared) = &lease.0
+            && connections.made_with(credential)
+        {
+            connections.shared.push(shared.clone());
+        }
+        drop(connections);
+        Ok(lease)
+    }
+
+    /// Keeps one HTTP/2 connection warm, and HTTP/1.1 connections for a while.
+    pub(super) fn close_idle(&self) {
+        let mut connections = self.connections.lock();
+        let mut first = true;
+        connections.shared.retain(|shared| std::mem::take(&mut first) || Arc::strong_count(shared) > 1);
+        connections.idle.retain(|(sender, since)| !sender.is_closed() && since.elapsed() < IDLE_TIMEOUT);
+    }
+}
+
+impl Connections {
+    fn made_with(&self, credential: &Arc<Credential>) -> bool {
+        self.credential.as_ref().is_some_and(|own| Arc::ptr_eq(own, credential))
+    }
+}
+
+impl Lease {
+    fn new(connection: Connection, home: Option<(Arc<Pool>, Arc<Credential>)>) -> Self {
+        Self(match connection {
+            Connection::Http1(sender) => Held::Whole { sender: Some(sender), home },
+            Connection::Http2(sender, capacity) => Held::Stream(Arc::new(Shared { sender, capacity, retired: AtomicBool::new(false) })),
+        })
+    }
+
+    /// A connection for one upgrade request. Whatever the answer, nothing else is ever sent on it.
+    pub(super) async fn single_use(server: &Server, credential: &Credential) -> Result<Self, UpstreamError> {
+        Ok(Self::new(Box::pin(connect(server, &credential.tls.http1_only)).await?, None))
+    }
+
+    pub(super) async fn send(&mut self, server: &Server, target: PathAndQuery, mut request: Request<Body>) -> Result<Response<Incoming>, UpstreamError> {
+        let endpoint = &server.endpoint;
+        let sent = match &mut self.0 {
+            Held::Stream(shared) => {
+                let mut uri = http::uri::Parts::default();
+                (uri.scheme, uri.authority, uri.path_and_query) = (Some(endpoint.scheme.clone()), Some(endpoint.authority.clone()), Some(target));
+                *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+                *request.version_mut() = Version::HTTP_2;
+                shared.sender.clone().try_send_request(request).await
+            }
+            Held::Whole { sender: Some(sender), .. } => {
+                *request.uri_mut() = target.into();
+                request.headers_mut().insert(HOST, endpoint.host_header.clone());
+                sender.try_send_request(request).await
+            }
+            Held::Whole { sender: None, .. } => {
+                return Err(UpstreamError::NotProcessed { server: server.name.clone(), cause: "the connection was given back".to_owned() });
+            }
+        };
+        sent.map_err(|failure| {
+            let error = UpstreamError::from_hyper(&server.name, failure.error(), failure.message().is_some());
+            // After a GOAWAY the connection stays open for its old streams, but takes no new one.
+            if let (Held::Stream(shared), UpstreamError::NotProcessed { .. }) = (&self.0, &error) {
+                shared.retired.store(true, Ordering::Relaxed);
+            }
+            error
+        })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // A connection whose reply was left unread closes, and so never becomes ready for reuse.
+        if let Held::Whole { sender, home: Some((pool, credential)) } = &mut self.0
+            && let Some(sender) = sender.take().filter(|sender| !sender.is_closed())
+        {
+            let mut connections = pool.connections.lock();
+            if connections.made_with(credential) {
+                if connections.idle.len() >= MAX_IDLE_HTTP1 {
+                    connections.idle.remove(0);
+                }
+                connections.idle.push((sender, Instant::now()));
+            }
+        }
+    }
+}
