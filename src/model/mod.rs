@@ -8,6 +8,7 @@ pub mod query;
 pub mod rbac;
 mod refusal;
 mod request_info;
+pub mod stored;
 mod user;
 
 pub use body::{Body, BoxError};
