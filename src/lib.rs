@@ -3,5 +3,6 @@
 mod config;
 mod model;
 mod runtime;
+mod store;
 mod telemetry;
 mod tls;

@@ -1,0 +1,87 @@
+//! The configured back end, and the writing of whole objects to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::embedded::Embedded;
+use super::etcd::Etcd;
+use super::raw::{Kind, Store, WRITE_ATTEMPTS, is_object_name};
+use super::{StoreError, codec};
+use crate::config;
+use crate::model::stored::AccessToken;
+use crate::runtime::Setup;
+
+/// It queues no job, so it can outlive the configuration that it was built from.
+#[derive(Clone)]
+pub struct Backend {
+    pub(super) store: Arc<dyn Store>,
+}
+
+impl Backend {
+    /// Validates only: nothing is created and nothing is dialled.
+    pub fn new(config: &config::Store, setup: &mut Setup) -> Option<Self> {
+        let store: Arc<dyn Store> = match (&config.embedded, &config.etcd) {
+            (embedded, None) => Arc::new(Embedded::new(&embedded.clone().unwrap_or_default(), setup)?),
+            (None, Some(etcd)) => Arc::new(Etcd::new(etcd, setup)?),
+            (Some(_), Some(etcd)) => {
+                setup.faults.add("store", "names both embedded and etcd; keep one");
+                // For its faults, which are reported together with this one.
+                Etcd::new(etcd, setup);
+                return None;
+            }
+        };
+        Some(Self { store })
+    }
+
+    /// Opens the embedded file, once. It does not wait for etcd.
+    pub async fn open(&self) -> Result<(), StoreError> {
+        self.store.open().await
+    }
+
+    pub async fn put_user(&self, name: &str, uid: &str) -> Result<(), StoreError> {
+        self.overwrite(Kind::User, name, &codec::encode_user(name, uid)).await
+    }
+
+    pub async fn put_group(&self, name: &str, users: &[&str]) -> Result<(), StoreError> {
+        self.overwrite(Kind::Group, name, &codec::encode_group(name, users)).await
+    }
+
+    pub async fn put_token(&self, token: &AccessToken) -> Result<(), StoreError> {
+        let kind = Kind::AccessToken;
+        check_name(kind, &token.name)?;
+        let value = codec::encode_token(token).ok_or(StoreError::Invalid {
+            kind,
+            problem: "give it a creation time after 1970 and a lifetime of 0 or more",
+        })?;
+        let ttl = (token.expires_in > 0).then(|| Duration::from_secs(token.expires_in.unsigned_abs()));
+        for _ in 0..WRITE_ATTEMPTS {
+            if self.store.create(kind, &token.name, &value, ttl).await? {
+                return Ok(());
+            }
+            // An update would keep the old token's time of expiry.
+            self.store.delete(kind, &token.name).await?;
+        }
+        Err(StoreError::Contended(kind))
+    }
+
+    async fn overwrite(&self, kind: Kind, name: &str, value: &[u8]) -> Result<(), StoreError> {
+        check_name(kind, name)?;
+        for _ in 0..WRITE_ATTEMPTS {
+            let written = match self.store.get(kind, name).await? {
+                Some(old) => self.store.update(kind, name, value, old.revision).await?,
+                None => self.store.create(kind, name, value, None).await?,
+            };
+            if written {
+                return Ok(());
+            }
+        }
+        Err(StoreError::Contended(kind))
+    }
+}
+
+fn check_name(kind: Kind, name: &str) -> Result<(), StoreError> {
+    if is_object_name(name) {
+        return Ok(());
+    }
+    Err(StoreError::Invalid { kind, problem: "give it a name that is not empty and has no slash" })
+}

@@ -1,0 +1,89 @@
+//! The gateway's questions about tokens and users.
+
+use std::sync::Arc;
+
+use super::codec::{self, DecodeError};
+use super::mirror::Mirror;
+use super::raw::{Entry, Kind, WRITE_ATTEMPTS, is_object_name};
+use super::{Backend, StoreError, inactivity};
+use crate::model::Validity;
+use crate::model::stored::{AccessToken, StoredUser};
+use crate::runtime::Setup;
+
+/// An object is named by its key, whatever its value says.
+pub struct Directory {
+    backend: Backend,
+    mirror: Arc<Mirror>,
+}
+
+impl Directory {
+    pub fn new(backend: Backend, setup: &mut Setup) -> Arc<Self> {
+        let mirror = Arc::new(Mirror::new(setup.readiness.track("store")));
+        setup.job(mirror.clone().follow(backend.store.clone()));
+        Arc::new(Self { backend, mirror })
+    }
+
+    /// The token as stored, expired or not. Any change to it ends `validity`.
+    pub async fn token(
+        &self,
+        name: &str,
+        validity: &mut Validity,
+    ) -> Result<Option<AccessToken>, StoreError> {
+        validity.rests_on(self.mirror.witness_token(name).await?);
+        let found = self.read(Kind::AccessToken, name, codec::decode_token).await?;
+        Ok(found.map(|(token, _)| AccessToken { name: name.to_owned(), ..token }))
+    }
+
+    /// The user and the sorted names of their groups. A change to either ends `validity`.
+    pub async fn user(
+        &self,
+        name: &str,
+        validity: &mut Validity,
+    ) -> Result<Option<(StoredUser, Vec<String>)>, StoreError> {
+        validity.rests_on(self.mirror.witness_user(name).await?);
+        let found = self.read(Kind::User, name, codec::decode_user).await?;
+        Ok(found.map(|(user, _)| (StoredUser { name: name.to_owned(), ..user }, self.mirror.groups_of(name))))
+    }
+
+    /// Moves the inactivity deadline of a token that was accepted at `used_at`.
+    pub async fn extend_token(
+        &self,
+        name: &str,
+        used_at: i64,
+        default_window_seconds: i64,
+    ) -> Result<(), StoreError> {
+        let kind = Kind::AccessToken;
+        for _ in 0..WRITE_ATTEMPTS {
+            let found = self.read(kind, name, codec::decode_token).await?;
+            let Some((token, entry)) = found.filter(|(token, _)| inactivity::can_extend(token)) else {
+                return Ok(());
+            };
+            let client = self.read(Kind::OAuthClient, &token.client_name, codec::decode_client).await?;
+            let client_window = client.and_then(|(client, _)| client.access_token_inactivity_timeout_seconds);
+            let Some(seconds) = inactivity::extended(&token, used_at, client_window, default_window_seconds)
+            else {
+                return Ok(());
+            };
+            let value = codec::with_inactivity_timeout(&entry.value, seconds)
+                .map_err(|cause| StoreError::Unreadable { kind, cause })?;
+            if self.backend.store.update(kind, name, &value, entry.revision).await? {
+                return Ok(());
+            }
+        }
+        Err(StoreError::Contended(kind))
+    }
+
+    async fn read<T>(
+        &self,
+        kind: Kind,
+        name: &str,
+        decode: fn(&[u8]) -> Result<T, DecodeError>,
+    ) -> Result<Option<(T, Entry)>, StoreError> {
+        if !is_object_name(name) {
+            return Ok(None);
+        }
+        let Some(entry) = self.backend.store.get(kind, name).await? else { return Ok(None) };
+        let object = decode(&entry.value).map_err(|cause| StoreError::Unreadable { kind, cause })?;
+        Ok(Some((object, entry)))
+    }
+}

@@ -1,0 +1,96 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::file::FILE_NAME;
+use super::*;
+use crate::store::tests::backend;
+
+#[tokio::test]
+async fn the_file_has_one_holder_at_a_time_and_keeps_its_objects() {
+    let folder = tempfile::tempdir().unwrap();
+    let (first, second) = (backend(folder.path(), json!({})), backend(folder.path(), json!({})));
+    first.open().await.unwrap();
+    first.open().await.unwrap();
+    first.put_user("ann", "u1").await.unwrap();
+    assert!(matches!(second.open().await, Err(StoreError::InUse(_))));
+
+    drop(first);
+    crate::store::tests::eventually("the file is free", async || second.open().await.is_ok()).await;
+    assert!(second.store.get(Kind::User, "ann").await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_write_is_in_the_file_once_it_is_acknowledged() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = backend(folder.path(), json!({}));
+    open.put_user("ann", "u1").await.unwrap();
+    // A copy of an open file is what a killed process leaves.
+    fs::copy(folder.path().join("data").join(FILE_NAME), folder.path().join(FILE_NAME)).unwrap();
+    let recovered = backend(folder.path(), json!({"embedded": {"path": "."}}));
+    assert!(recovered.store.get(Kind::User, "ann").await.unwrap().is_some());
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_the_owner_can_read_the_store() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    backend(folder.path(), json!({})).open().await.unwrap();
+    let mode = |path| fs::metadata(folder.path().join(path)).unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("data"), mode("data/store.redb")), (0o700, 0o600));
+}
+
+#[tokio::test]
+async fn a_newer_format_or_a_foreign_file_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(FILE_NAME);
+    let database = Database::create(&path).unwrap();
+    let transaction = database.begin_write().unwrap();
+    transaction.open_table(tables::META).unwrap().insert(tables::FORMAT_KEY, 2).unwrap();
+    transaction.commit().unwrap();
+    drop(database);
+    let backend = backend(folder.path(), json!({"embedded": {"path": "."}}));
+    let error = backend.open().await.unwrap_err().to_string();
+    assert!(error.contains("has store format 2, and this Propylon reads format 1"), "{error}");
+
+    fs::write(&path, "something else").unwrap();
+    assert!(matches!(backend.open().await, Err(StoreError::File { .. })));
+    assert_eq!(fs::read(&path).unwrap(), b"something else");
+}
+
+#[test]
+fn an_expired_object_is_gone_before_the_sweep_removes_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let check = |database: &Database| {
+        for key in ["users/a", "users/b"] {
+            assert!(tables::create(database, key, b"old", 1)?);
+        }
+        assert!(tables::get(database, "users/a")?.is_none());
+        assert!(tables::list(database, Kind::User, None)?.items.is_empty());
+        assert!(!tables::update(database, "users/a", b"new", Revision(1))?);
+        assert!(tables::create(database, "users/b", b"new", tables::NEVER)?);
+        assert_eq!(tables::sweep(database)?, ["users/a"]);
+        assert!(tables::sweep(database)?.is_empty());
+        assert!(!tables::delete(database, "users/a")?);
+        Ok(())
+    };
+    DatabaseFile::new(folder.path().to_owned()).with(check).unwrap();
+}
+
+#[tokio::test]
+async fn a_failure_or_a_backlog_ends_the_watch_but_not_the_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Embedded::new(&EmbeddedStore::default(), &mut Setup::for_test(folder.path())).unwrap();
+    let mut changes = store.watch().await.unwrap();
+    store.read(|_| Err::<(), _>(redb::Error::PreviousIo)).await.unwrap_err();
+    assert!(matches!(changes.next().await, Some(Err(StoreError::File { .. }))));
+
+    let mut changes = store.watch().await.unwrap();
+    for _ in 0..=WATCH_BACKLOG {
+        store.shared.announce(Ok(Change { kind: Kind::User, name: "ann".to_owned(), value: None }));
+    }
+    assert!(matches!(changes.next().await, Some(Err(StoreError::Unavailable(_)))));
+    assert!(store.create(Kind::User, "ann", b"{}", None).await.unwrap());
+}

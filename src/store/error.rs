@@ -1,0 +1,29 @@
+//! Why the store could not answer. None of these means that a credential is bad.
+
+use std::path::PathBuf;
+
+use super::codec::DecodeError;
+use super::raw::Kind;
+
+/// Never holds a token or any part of a stored value.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+    #[error("{} is in use by another process; stop that one, or use etcd to share a store", .0.display())]
+    InUse(PathBuf),
+    #[error(
+        "{} has store format {found}, and this Propylon reads format {supported}; \
+         run the Propylon that wrote it, or a newer one",
+        .path.display()
+    )]
+    UnknownFormat { path: PathBuf, found: i64, supported: i64 },
+    #[error("cannot use {}: {cause}; check its permissions and the disk, or restore it from a backup", .path.display())]
+    File { path: PathBuf, cause: String },
+    #[error("a stored {kind} cannot be read: {cause}")]
+    Unreadable { kind: Kind, cause: DecodeError },
+    #[error("the {kind} cannot be stored: {problem}")]
+    Invalid { kind: Kind, problem: &'static str },
+    #[error("other writers kept changing the {0}; try again")]
+    Contended(Kind),
+}

@@ -1,0 +1,37 @@
+//! OpenShift's etcd keys.
+
+use crate::store::raw::Kind;
+
+const DEFAULT_PREFIX: &str = "/openshift.io";
+
+#[derive(Clone)]
+pub struct Keys {
+    /// Starts and ends with a slash.
+    root: String,
+}
+
+impl Keys {
+    pub fn new(prefix: Option<&str>) -> Self {
+        match prefix.unwrap_or(DEFAULT_PREFIX).trim_matches('/') {
+            "" => Self { root: "/".to_owned() },
+            prefix => Self { root: format!("/{prefix}/") },
+        }
+    }
+
+    pub fn key(&self, kind: Kind, name: &str) -> String {
+        format!("{}{}{name}", self.root, kind.folder())
+    }
+
+    pub fn folder(&self, kind: Kind) -> String {
+        self.key(kind, "")
+    }
+
+    /// The first key past a folder: `0` is the byte after `/`.
+    pub fn folder_end(&self, kind: Kind) -> String {
+        format!("{}0", self.folder(kind).trim_end_matches('/'))
+    }
+
+    pub fn name<'a>(&self, kind: Kind, key: &'a [u8]) -> Option<&'a str> {
+        str::from_utf8(key).ok()?.strip_prefix(&self.root)?.strip_prefix(kind.folder())
+    }
+}

@@ -1,0 +1,157 @@
+//! The watch loop: it mirrors the groups, and ends the witnesses of whatever changes.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use super::groups::GroupIndex;
+use super::raw::{Change, Kind, Store, is_object_name};
+use super::{StoreError, codec};
+use crate::model::{Epochs, Witness};
+use crate::runtime::{Backoff, Freshness};
+
+/// How long a lookup waits for the watch: enough to ride out a failover or an election.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A watch that breaks sooner than this is flapping, and each relist costs the store.
+const STEADY_AFTER: Duration = Duration::from_secs(3);
+
+pub struct Mirror {
+    tokens: Epochs,
+    /// Covers both the User object and the user's memberships.
+    users: Epochs,
+    groups: RwLock<GroupIndex>,
+    /// Why changes are not arriving; `None` while they are.
+    outage: watch::Sender<Option<StoreError>>,
+    freshness: Arc<Freshness>,
+}
+
+impl Mirror {
+    pub fn new(freshness: Arc<Freshness>) -> Self {
+        Self {
+            tokens: Epochs::default(),
+            users: Epochs::default(),
+            groups: RwLock::default(),
+            outage: watch::Sender::new(Some(unavailable("it has not loaded yet"))),
+            freshness,
+        }
+    }
+
+    pub async fn witness_token(&self, name: &str) -> Result<Witness, StoreError> {
+        self.witness(&self.tokens, name).await
+    }
+
+    pub async fn witness_user(&self, name: &str) -> Result<Witness, StoreError> {
+        self.witness(&self.users, name).await
+    }
+
+    pub fn groups_of(&self, user: &str) -> Vec<String> {
+        self.groups.read().groups_of(user)
+    }
+
+    /// A witness means something only if it was taken while the watch was up.
+    async fn witness(&self, epochs: &Epochs, name: &str) -> Result<Witness, StoreError> {
+        let deadline = Instant::now() + PATIENCE;
+        let mut outage = self.outage.subscribe();
+        loop {
+            // Under the borrow, so that an outage cannot begin between the check and the witness.
+            let cause = match &*outage.borrow_and_update() {
+                None => return Ok(epochs.witness(name)),
+                Some(cause) => cause.clone(),
+            };
+            if timeout_at(deadline, outage.changed()).await.is_err() {
+                return Err(cause);
+            }
+        }
+    }
+
+    pub async fn follow(self: Arc<Self>, store: Arc<dyn Store>) {
+        let _distrust_when_stopped = Following(&self);
+        let mut backoff = Backoff::default();
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.follow_one_watch(&*store).await;
+            self.freshness.cut_off(&error);
+            self.distrust(error);
+            if began.elapsed() >= STEADY_AFTER {
+                backoff.reset();
+            }
+            backoff.wait().await;
+        }
+    }
+
+    /// A watch is never resumed, so a compaction or a restored backup is a break like any other.
+    async fn follow_one_watch(&self, store: &dyn Store) -> Result<Infallible, StoreError> {
+        let mut changes = store.watch().await?;
+        let groups = list_groups(store).await?;
+        *self.groups.write() = groups;
+        // Every earlier witness ended with the outage, and none was given out during it.
+        self.outage.send_replace(None);
+        self.freshness.connected();
+        while let Some(change) = changes.next().await {
+            self.apply(change?);
+        }
+        Err(unavailable("its watch ended"))
+    }
+
+    fn apply(&self, Change { kind, name, value }: Change) {
+        match kind {
+            Kind::AccessToken => self.tokens.advance(&name),
+            Kind::User => self.users.advance(&name),
+            Kind::Group => {
+                let members = value.map(|value| members_of(&name, &value)).unwrap_or_default();
+                let moved = self.groups.write().set(&name, members);
+                moved.iter().for_each(|user| self.users.advance(user));
+            }
+            Kind::OAuthClient => {}
+        }
+    }
+
+    fn distrust(&self, cause: StoreError) {
+        self.outage.send_replace(Some(cause));
+        self.tokens.advance_all();
+        self.users.advance_all();
+    }
+}
+
+/// Witnesses must not outlive the loop that would end them.
+struct Following<'a>(&'a Mirror);
+
+impl Drop for Following<'_> {
+    fn drop(&mut self) {
+        self.0.distrust(unavailable("the gateway is reloading or stopping"));
+    }
+}
+
+async fn list_groups(store: &dyn Store) -> Result<GroupIndex, StoreError> {
+    let mut groups = GroupIndex::default();
+    let mut from = None;
+    loop {
+        let page = store.list(Kind::Group, from).await?;
+        for (name, value) in page.items {
+            groups.set(&name, members_of(&name, &value));
+        }
+        from = page.next;
+        if from.is_none() {
+            return Ok(groups);
+        }
+    }
+}
+
+fn members_of(group: &str, value: &[u8]) -> Vec<String> {
+    if !is_object_name(group) {
+        return Vec::new();
+    }
+    codec::decode_group(value).map(|group| group.users).unwrap_or_else(|cause| {
+        tracing::warn!(?group, %cause, "a stored Group cannot be read, so it has no members");
+        Vec::new()
+    })
+}
+
+fn unavailable(cause: &str) -> StoreError {
+    StoreError::Unavailable(cause.to_owned())
+}

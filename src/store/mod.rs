@@ -1,0 +1,20 @@
+//! OAuth tokens, users, groups and OAuth clients, in OpenShift's keys and shapes.
+//!
+//! A [`Backend`] holds the bytes, and a [`Directory`] answers questions about them.
+
+mod backend;
+mod codec;
+mod directory;
+mod embedded;
+mod error;
+mod etcd;
+mod groups;
+mod inactivity;
+mod mirror;
+mod raw;
+#[cfg(test)]
+mod tests;
+
+pub use backend::Backend;
+pub use directory::Directory;
+pub use error::StoreError;

@@ -1,0 +1,116 @@
+//! What a back end provides: bytes by kind and name.
+
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+
+use super::StoreError;
+
+/// The most values that one call of [`Store::list`] returns.
+pub const PAGE_SIZE: usize = 200;
+
+/// How often a conditional write is tried before other writers have won.
+pub const WRITE_ATTEMPTS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    AccessToken,
+    User,
+    Group,
+    OAuthClient,
+}
+
+impl Kind {
+    /// The kinds whose changes [`Store::watch`] reports.
+    pub const WATCHED: [Self; 3] = [Self::AccessToken, Self::User, Self::Group];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AccessToken => "OAuthAccessToken",
+            Self::User => "User",
+            Self::Group => "Group",
+            Self::OAuthClient => "OAuthClient",
+        }
+    }
+
+    /// What precedes the name in OpenShift's keys.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::AccessToken => "oauth/accesstokens/",
+            Self::User => "users/",
+            Self::Group => "groups/",
+            Self::OAuthClient => "oauth/clients/",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Whether `name` stays inside its kind's folder.
+pub fn is_object_name(name: &str) -> bool {
+    !name.is_empty() && !name.contains('/')
+}
+
+/// Tells the versions of one object apart. Revisions have no order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision(pub i64);
+
+pub struct Entry {
+    pub value: Vec<u8>,
+    pub revision: Revision,
+}
+
+/// Where a list goes on. Only the back end that made it knows what it means.
+pub struct Cursor(pub Vec<u8>);
+
+pub struct Page {
+    /// Names with their values.
+    pub items: Vec<(String, Vec<u8>)>,
+    pub next: Option<Cursor>,
+}
+
+#[derive(Clone)]
+pub struct Change {
+    pub kind: Kind,
+    pub name: String,
+    /// `None` once the object is deleted or has expired.
+    pub value: Option<Vec<u8>>,
+}
+
+/// After an error or the end, changes may have been missed.
+pub type Changes = BoxStream<'static, Result<Change, StoreError>>;
+
+/// Every call ends in bounded time, and a read sees every write acknowledged before it.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Claims what is local, without waiting for the network.
+    async fn open(&self) -> Result<(), StoreError>;
+
+    async fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry>, StoreError>;
+
+    /// The pages need not be one snapshot: a watch that began earlier makes up the difference.
+    async fn list(&self, kind: Kind, from: Option<Cursor>) -> Result<Page, StoreError>;
+
+    /// False if the name is taken.
+    async fn create(
+        &self,
+        kind: Kind,
+        name: &str,
+        value: &[u8],
+        ttl: Option<Duration>,
+    ) -> Result<bool, StoreError>;
+
+    /// Keeps the time of expiry. False if the object is gone or no longer at `read`.
+    async fn update(&self, kind: Kind, name: &str, value: &[u8], read: Revision) -> Result<bool, StoreError>;
+
+    async fn delete(&self, kind: Kind, name: &str) -> Result<(), StoreError>;
+
+    /// Every change made after this returns, in order for each object.
+    async fn watch(&self) -> Result<Changes, StoreError>;
+}
