@@ -27,7 +27,12 @@ impl Plugin for Metered {
     async fn admit(&self, write: &mut Write<'_>) -> Result<(), Refusal> {
         let started = Instant::now();
         let verdict = self.plugin.admit(write).await;
-        self.metrics.time_admission(self.name(), write.operation.label(), verdict.is_err(), started.elapsed());
+        self.metrics.time_admission(
+            self.name(),
+            write.operation.label(),
+            verdict.is_err(),
+            started.elapsed(),
+        );
         verdict
     }
 }

@@ -35,8 +35,10 @@ pub struct Admit {
 
 impl Admit {
     pub fn new(config: &config::Admission, cluster: &Cluster, setup: &mut Setup) -> Self {
-        let defaults = [AdmissionPlugin { name: NamespaceLifecycle::NAME.to_owned(), ..AdmissionPlugin::default() }];
-        let entries = config.plugins.as_deref().unwrap_or(if cluster.is_configured { &defaults } else { &[] });
+        let defaults =
+            [AdmissionPlugin { name: NamespaceLifecycle::NAME.to_owned(), ..AdmissionPlugin::default() }];
+        let entries =
+            config.plugins.as_deref().unwrap_or(if cluster.is_configured { &defaults } else { &[] });
         let mut namespaces: Option<Arc<Index<Namespace>>> = None;
         let mut plugins: Vec<Box<dyn Plugin>> = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
@@ -50,11 +52,19 @@ impl Admit {
             let build: fn(Arc<Index<Namespace>>) -> Box<dyn Plugin> = match entry.name.as_str() {
                 NamespaceLifecycle::NAME => |namespaces| Box::new(NamespaceLifecycle { namespaces }),
                 unknown => {
-                    setup.faults.add(format!("{field}.name"), format!("unknown plugin {unknown:?}{}", nearest(unknown, &[NamespaceLifecycle::NAME])));
+                    setup.faults.add(
+                        format!("{field}.name"),
+                        format!(
+                            "unknown plugin {unknown:?}{}",
+                            nearest(unknown, &[NamespaceLifecycle::NAME])
+                        ),
+                    );
                     continue;
                 }
             };
-            let Some(api) = cluster.needed_by(&field, "remove this plugin", &mut setup.faults) else { continue };
+            let Some(api) = cluster.needed_by(&field, "remove this plugin", &mut setup.faults) else {
+                continue;
+            };
             let namespaces = namespaces.get_or_insert_with(|| Index::new(api, setup));
             let mut plugin = build(namespaces.clone());
             if let Some(level) = entry.skip_run_level {

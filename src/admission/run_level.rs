@@ -38,7 +38,8 @@ impl RunLevel {
     /// A namespace that cannot be looked up runs the plugin.
     async fn skips(&self, name: &str) -> bool {
         let is_low = |level: Option<u8>| level.is_some_and(|level| level <= self.level);
-        is_low(level_by_name(name)) || matches!(self.namespaces.get("", name, |_| true).await, Ok(Some(namespace)) if is_low(level_by_label(&namespace)))
+        is_low(level_by_name(name))
+            || matches!(self.namespaces.get("", name, |_| true).await, Ok(Some(namespace)) if is_low(level_by_label(&namespace)))
     }
 }
 

@@ -30,7 +30,9 @@ impl Operation {
         if !info.is_resource_request {
             return None;
         }
-        if info.api_group.is_empty() && matches!(&*info.subresource, "exec" | "attach" | "portforward" | "proxy") {
+        if info.api_group.is_empty()
+            && matches!(&*info.subresource, "exec" | "attach" | "portforward" | "proxy")
+        {
             return Some(Self::Connect);
         }
         match &*info.verb {
@@ -65,9 +67,15 @@ impl Write<'_> {
             return Err(Refusal::body_too_large(MAX_BODY_BYTES));
         }
         let read = tokio::time::timeout(BODY_TIMEOUT, body.read(MAX_BODY_BYTES)).await;
-        let bytes = read.map_err(|_| Refusal::timeout("the request's body did not arrive in time"))?.map_err(|error| {
-            if error.is::<LengthLimitError>() { Refusal::body_too_large(MAX_BODY_BYTES) } else { Refusal::bad_request("the request's body broke off") }
-        })?;
+        let bytes = read
+            .map_err(|_| Refusal::timeout("the request's body did not arrive in time"))?
+            .map_err(|error| {
+                if error.is::<LengthLimitError>() {
+                    Refusal::body_too_large(MAX_BODY_BYTES)
+                } else {
+                    Refusal::bad_request("the request's body broke off")
+                }
+            })?;
         *self.request.body_mut() = Body::Full(bytes.clone());
         Ok(bytes)
     }
@@ -112,5 +120,7 @@ fn object_name(body: &[u8]) -> Option<String> {
         Some(envelope) => Object::decode(Envelope::decode(envelope).ok()?.raw.as_slice()).ok()?,
         None => serde_json::from_slice(body).ok()?,
     };
-    object.metadata.map(|metadata| if metadata.name.is_empty() { metadata.generate_name } else { metadata.name })
+    object
+        .metadata
+        .map(|metadata| if metadata.name.is_empty() { metadata.generate_name } else { metadata.name })
 }

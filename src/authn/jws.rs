@@ -60,29 +60,40 @@ impl<'t> Jws<'t> {
     /// `kid` narrows the keys that are tried, and each key decides which algorithms it takes.
     pub fn verify(&self, keys: &[PublicKey]) -> Result<(), Unverified> {
         let header = self.header.as_ref().filter(|header| header.crit.is_none());
-        let header = header.ok_or(Unverified::Invalid("the JWT's header is malformed, or has critical extensions"))?;
+        let header =
+            header.ok_or(Unverified::Invalid("the JWT's header is malformed, or has critical extensions"))?;
         let mut named = false;
-        for key in keys.iter().filter(|key| key.id.is_none() || header.kid.is_none() || key.id == header.kid) {
+        for key in keys.iter().filter(|key| key.id.is_none() || header.kid.is_none() || key.id == header.kid)
+        {
             if key.verifies(&header.alg, self.signed.as_bytes(), self.signature) {
                 return Ok(());
             }
             named |= key.id.is_some() && header.kid.is_some();
         }
-        Err(if named { Unverified::Invalid("the JWT's signature or algorithm does not fit its key") } else { Unverified::UnknownKey })
+        Err(if named {
+            Unverified::Invalid("the JWT's signature or algorithm does not fit its key")
+        } else {
+            Unverified::UnknownKey
+        })
     }
 
     /// A time claim, in Unix seconds.
     pub fn time(&self, claim: &str) -> Result<Option<i64>, Failure> {
         match self.claims.get(claim) {
             None | Some(Value::Null) => Ok(None),
-            Some(value) => value.as_f64().map(|seconds| Some(seconds as i64)).ok_or_else(|| Failure::invalid(format_args!("the JWT's {claim} is not a number"))),
+            Some(value) => value
+                .as_f64()
+                .map(|seconds| Some(seconds as i64))
+                .ok_or_else(|| Failure::invalid(format_args!("the JWT's {claim} is not a number"))),
         }
     }
 
     /// Refuses a token whose `claim` lies further ahead than clocks may differ.
     pub fn check_started(&self, claim: &str, now: i64) -> Result<(), Failure> {
         match self.time(claim)? {
-            Some(start) if start > now + CLOCK_SKEW => Err(Failure::invalid(format_args!("the JWT's {claim} is in the future"))),
+            Some(start) if start > now + CLOCK_SKEW => {
+                Err(Failure::invalid(format_args!("the JWT's {claim} is in the future")))
+            }
             _ => Ok(()),
         }
     }

@@ -45,7 +45,11 @@ impl KeySet {
     }
 
     /// The last good keys outlive an outage. `report` hears how each scheduled fetch went.
-    pub fn fetched<F>(setup: &mut Setup, fetch: impl Fn() -> F + Send + Sync + 'static, mut report: impl FnMut(Result<(), String>) + Send + 'static) -> Self
+    pub fn fetched<F>(
+        setup: &mut Setup,
+        fetch: impl Fn() -> F + Send + Sync + 'static,
+        mut report: impl FnMut(Result<(), String>) + Send + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<Jwks, String>> + Send + 'static,
     {
@@ -63,7 +67,8 @@ impl KeySet {
                 let mut last_fetch = scheduled.last_fetch.lock().await;
                 *last_fetch = scheduled.refresh().await;
                 report(last_fetch.clone());
-                retry = if last_fetch.is_ok() { RETRY_INTERVAL / 2 } else { (retry * 2).min(MAX_RETRY_INTERVAL) };
+                retry =
+                    if last_fetch.is_ok() { RETRY_INTERVAL / 2 } else { (retry * 2).min(MAX_RETRY_INTERVAL) };
                 let pause = if last_fetch.is_ok() { REFRESH_INTERVAL } else { retry };
                 drop(last_fetch);
                 tokio::time::sleep(pause).await;
@@ -86,7 +91,9 @@ impl KeySet {
             }
             if let (Err(Unverified::UnknownKey), Err(cause)) = (&verdict, &*last_fetch) {
                 validity.rests_on(witness);
-                return Err(Failure::unavailable(format_args!("the JWT's key is unknown, and its issuer's keys cannot be fetched: {cause}")));
+                return Err(Failure::unavailable(format_args!(
+                    "the JWT's key is unknown, and its issuer's keys cannot be fetched: {cause}"
+                )));
             }
         }
         validity.rests_on(witness);

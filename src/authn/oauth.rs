@@ -30,7 +30,12 @@ pub struct OAuthTokens {
 }
 
 impl OAuthTokens {
-    pub fn new(config: &config::OAuthTokens, directory: Arc<Directory>, reserved: ReservedNames, setup: &mut Setup) -> Self {
+    pub fn new(
+        config: &config::OAuthTokens,
+        directory: Arc<Directory>,
+        reserved: ReservedNames,
+        setup: &mut Setup,
+    ) -> Self {
         let window = config.inactivity_timeout.whole_seconds();
         if window == 0 {
             setup.faults.add("authentication.oauthTokens.inactivityTimeout", "must be at least 1s");
@@ -44,7 +49,9 @@ impl OAuthTokens {
                     tracing::warn!(token_name = name, %error, "cannot extend a token's inactivity timeout");
                 }
             };
-            futures_util::stream::poll_fn(|cx| used.poll_recv(cx)).for_each_concurrent(CONCURRENT_WRITES, write_back).await;
+            futures_util::stream::poll_fn(|cx| used.poll_recv(cx))
+                .for_each_concurrent(CONCURRENT_WRITES, write_back)
+                .await;
         });
         Self { directory, reserved, uses }
     }
@@ -54,7 +61,8 @@ impl OAuthTokens {
         let (uses, next_report) = (self.uses.clone(), AtomicI64::new(0));
         Box::new(move |now| {
             if now >= next_report.load(Ordering::Relaxed) && uses.try_send((name.clone(), now)).is_ok() {
-                next_report.store(now + ((lapses - now) / 10).clamp(1, MAX_REPORT_INTERVAL), Ordering::Relaxed);
+                next_report
+                    .store(now + ((lapses - now) / 10).clamp(1, MAX_REPORT_INTERVAL), Ordering::Relaxed);
             }
         })
     }
@@ -70,7 +78,8 @@ impl TokenAuthenticator for OAuthTokens {
         let name = token_object_name(token.text).ok_or_else(|| Failure::invalid("not an OAuth token"))?;
         let stored = self.directory.token(&name, validity).await.map_err(Failure::unavailable)?;
         let stored = stored.ok_or_else(|| Failure::invalid("the OAuth token is not in the store"))?;
-        let refused = |why: &str| Failure::invalid(format_args!("OAuth token {name} of {:?}: {why}", stored.user_name));
+        let refused =
+            |why: &str| Failure::invalid(format_args!("OAuth token {name} of {:?}: {why}", stored.user_name));
         let lapses = check_times(&stored, unix_now(), validity).map_err(refused)?;
 
         let owner = self.directory.user(&stored.user_name, validity).await.map_err(Failure::unavailable)?;
@@ -80,7 +89,12 @@ impl TokenAuthenticator for OAuthTokens {
         }
         self.reserved.check(&owner.name).map_err(|why| refused(&why))?;
 
-        let mut user = User { name: owner.name, uid: owner.uid, groups: self.reserved.filter(groups), ..User::default() };
+        let mut user = User {
+            name: owner.name,
+            uid: owner.uid,
+            groups: self.reserved.filter(groups),
+            ..User::default()
+        };
         user.groups.push(names::AUTHENTICATED_OAUTH.to_owned());
         if !stored.scopes.is_empty() {
             user.extra.insert(extra::SCOPES.to_owned(), stored.scopes);
@@ -98,7 +112,9 @@ fn check_times(token: &AccessToken, now: i64, validity: &mut Validity) -> Result
     // Both count from creation: the inactivity timeout is a deadline that each use moves.
     let deadline = |seconds: i64| (seconds != 0).then(|| token.created.saturating_add(seconds));
     let lapses = deadline(token.inactivity_timeout_seconds.into());
-    for (end, why) in [(deadline(token.expires_in), "it has expired"), (lapses, "it has timed out from inactivity")] {
+    for (end, why) in
+        [(deadline(token.expires_in), "it has expired"), (lapses, "it has timed out from inactivity")]
+    {
         match end {
             Some(end) if now >= end => return Err(why),
             Some(end) => validity.ends_by(end),

@@ -25,8 +25,10 @@ impl Presented {
             && let Cow::Owned(cleaned) = query::without_access_token(target.as_str())
         {
             let token = query::access_token(target.query().unwrap_or_default());
-            parameter = token.map(|token| token.trim().to_owned()).filter(|token| is_websocket && !token.is_empty());
-            let cleaned = http::uri::PathAndQuery::try_from(cleaned).map_err(|_| Refusal::bad_request("the query is malformed"))?;
+            parameter =
+                token.map(|token| token.trim().to_owned()).filter(|token| is_websocket && !token.is_empty());
+            let cleaned = http::uri::PathAndQuery::try_from(cleaned)
+                .map_err(|_| Refusal::bad_request("the query is malformed"))?;
             *request.uri_mut() = cleaned.into();
         }
         let headers = request.headers_mut();
@@ -40,7 +42,12 @@ impl Presented {
     /// In the order in which they are tried.
     pub fn tokens(&self) -> impl Iterator<Item = Result<&str, Failure>> {
         let subprotocol = self.subprotocol.as_ref().map(|token| token.as_deref().map_err(Clone::clone));
-        self.authorization.as_ref().and_then(bearer).into_iter().chain(subprotocol).chain(self.parameter.as_deref().map(Ok))
+        self.authorization
+            .as_ref()
+            .and_then(bearer)
+            .into_iter()
+            .chain(subprotocol)
+            .chain(self.parameter.as_deref().map(Ok))
     }
 }
 
@@ -62,9 +69,14 @@ mod tests {
 
     #[test]
     fn the_bearer_header_is_split_as_by_the_api_server() {
-        for (header, expected) in
-            [("Bearer a", Some("a")), (" bEARER a b", Some("a")), ("Bearer  a", None), ("Bearer ", None), ("Basic a", None), ("Bearera", None)]
-        {
+        for (header, expected) in [
+            ("Bearer a", Some("a")),
+            (" bEARER a b", Some("a")),
+            ("Bearer  a", None),
+            ("Bearer ", None),
+            ("Basic a", None),
+            ("Bearera", None),
+        ] {
             assert_eq!(bearer(&HeaderValue::from_static(header)), expected.map(Ok), "{header}");
         }
     }

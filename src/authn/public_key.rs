@@ -1,10 +1,10 @@
 //! Keys that verify JWTs, from PEM files and from JWKS documents.
 
 use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED, UnparsedPublicKey};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, BASE64_URL_SAFE_NO_PAD_INDIFFERENT, Engine};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::{Algorithm, DecodingKey};
-use rustls::pki_types::pem::SectionKind;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::SectionKind;
 use serde::Deserialize;
 use x509_parser::oid_registry::{OID_EC_P256, OID_NIST_EC_P384, OID_NIST_EC_P521};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
@@ -24,9 +24,15 @@ pub struct PublicKey {
 /// No symmetric kind exists, so no public key can ever be taken for an HMAC secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Material {
-    Rsa { modulus: Vec<u8>, exponent: Vec<u8> },
+    Rsa {
+        modulus: Vec<u8>,
+        exponent: Vec<u8>,
+    },
     /// An uncompressed point, and the one algorithm of its curve.
-    Curve { point: Vec<u8>, algorithm: &'static str },
+    Curve {
+        point: Vec<u8>,
+        algorithm: &'static str,
+    },
 }
 
 impl PublicKey {
@@ -35,26 +41,34 @@ impl PublicKey {
             return false;
         }
         let key = match &self.material {
-            Material::Rsa { modulus, exponent } if algorithm.starts_with("RS") || algorithm.starts_with("PS") => {
+            Material::Rsa { modulus, exponent }
+                if algorithm.starts_with("RS") || algorithm.starts_with("PS") =>
+            {
                 DecodingKey::from_rsa_raw_components(modulus, exponent)
             }
             // jsonwebtoken has no ES512.
             Material::Curve { point, algorithm: "ES512" } if algorithm == "ES512" => {
                 let key = UnparsedPublicKey::new(&ECDSA_P521_SHA512_FIXED, point);
-                return BASE64_URL_SAFE_NO_PAD.decode(signature).is_ok_and(|signature| key.verify(message, &signature).is_ok());
+                return BASE64_URL_SAFE_NO_PAD
+                    .decode(signature)
+                    .is_ok_and(|signature| key.verify(message, &signature).is_ok());
             }
             Material::Curve { point, algorithm: own } if *own == algorithm => DecodingKey::from_ec_der(point),
             _ => return false,
         };
-        algorithm.parse::<Algorithm>().is_ok_and(|algorithm| jsonwebtoken::crypto::verify(signature, message, &key, algorithm).unwrap_or(false))
+        algorithm.parse::<Algorithm>().is_ok_and(|algorithm| {
+            jsonwebtoken::crypto::verify(signature, message, &key, algorithm).unwrap_or(false)
+        })
     }
 
     /// Public keys, certificates and private keys all serve, as for `--service-account-key-file`.
     pub fn from_pem(file: &File, faults: &mut Faults) -> Option<Vec<Self>> {
-        let blocks: Vec<(SectionKind, Vec<u8>)> = tls::pem::blocks(file, "public key, certificate or private key", faults)?;
+        let blocks: Vec<(SectionKind, Vec<u8>)> =
+            tls::pem::blocks(file, "public key, certificate or private key", faults)?;
         let keys = blocks.into_iter().enumerate().map(|(index, (kind, der))| {
             let material = key_info(kind, der).as_deref().and_then(Material::from_key_info);
-            let material = material.ok_or_else(|| format!("block {} is not an RSA, P-256, P-384 or P-521 key", index + 1));
+            let material = material
+                .ok_or_else(|| format!("block {} is not an RSA, P-256, P-384 or P-521 key", index + 1));
             Some(Self { id: None, algorithm: None, material: file.check(faults, material)? })
         });
         keys.collect()
@@ -64,7 +78,9 @@ impl PublicKey {
     pub fn from_jwks(jwks: Jwks) -> Vec<Self> {
         let keys = jwks.keys.into_iter().filter_map(|key| serde_json::from_value::<Jwk>(key).ok());
         keys.filter(|key| key.r#use.as_ref().is_none_or(|purpose| purpose == "sig"))
-            .filter_map(|key| Some(Self { material: Material::from_jwk(&key)?, id: key.kid, algorithm: key.alg }))
+            .filter_map(|key| {
+                Some(Self { material: Material::from_jwk(&key)?, id: key.kid, algorithm: key.alg })
+            })
             .collect()
     }
 }
@@ -73,9 +89,12 @@ impl PublicKey {
 fn key_info(kind: SectionKind, der: Vec<u8>) -> Option<Vec<u8>> {
     match kind {
         SectionKind::PublicKey => Some(der),
-        SectionKind::Certificate => Some(x509_parser::parse_x509_certificate(&der).ok()?.1.public_key().raw.to_vec()),
+        SectionKind::Certificate => {
+            Some(x509_parser::parse_x509_certificate(&der).ok()?.1.public_key().raw.to_vec())
+        }
         _ => {
-            let signer = tls::provider().key_provider.load_private_key(PrivateKeyDer::try_from(der).ok()?).ok()?;
+            let signer =
+                tls::provider().key_provider.load_private_key(PrivateKeyDer::try_from(der).ok()?).ok()?;
             Some(signer.public_key()?.to_vec())
         }
     }
@@ -112,7 +131,8 @@ impl Material {
             Parsed::RSA(key) => Some(Self::rsa(key.modulus, key.exponent)),
             Parsed::EC(point) => {
                 let curve = info.algorithm.parameters.as_ref()?.as_oid().ok()?;
-                let curves = [(OID_EC_P256, "ES256"), (OID_NIST_EC_P384, "ES384"), (OID_NIST_EC_P521, "ES512")];
+                let curves =
+                    [(OID_EC_P256, "ES256"), (OID_NIST_EC_P384, "ES384"), (OID_NIST_EC_P521, "ES512")];
                 let (_, algorithm) = curves.into_iter().find(|(known, _)| *known == curve)?;
                 Some(Self::Curve { point: point.data().to_vec(), algorithm })
             }
@@ -122,7 +142,9 @@ impl Material {
 
     fn from_jwk(key: &Jwk) -> Option<Self> {
         const UNCOMPRESSED: u8 = 4;
-        let number = |text: &str| BASE64_URL_SAFE_NO_PAD_INDIFFERENT.decode(text).ok().filter(|bytes| !bytes.is_empty());
+        let number = |text: &str| {
+            BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok().filter(|bytes| !bytes.is_empty())
+        };
         let algorithm = match (key.kty.as_str(), key.crv.as_str()) {
             ("RSA", _) => return Some(Self::rsa(&number(&key.n)?, &number(&key.e)?)),
             ("EC", "P-256") => "ES256",
@@ -130,6 +152,9 @@ impl Material {
             ("EC", "P-521") => "ES512",
             _ => return None,
         };
-        Some(Self::Curve { point: [vec![UNCOMPRESSED], number(&key.x)?, number(&key.y)?].concat(), algorithm })
+        Some(Self::Curve {
+            point: [vec![UNCOMPRESSED], number(&key.x)?, number(&key.y)?].concat(),
+            algorithm,
+        })
     }
 }

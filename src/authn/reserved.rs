@@ -12,7 +12,10 @@ impl ReservedNames {
     pub fn new(allowed: &[String], faults: &mut Faults) -> Self {
         for (index, name) in allowed.iter().enumerate() {
             if !name.starts_with(RESERVED_PREFIX) || name.contains('*') {
-                faults.add(format!("authentication.allowedSystemNames[{index}]"), "must be one exact name that starts with system:");
+                faults.add(
+                    format!("authentication.allowedSystemNames[{index}]"),
+                    "must be one exact name that starts with system:",
+                );
             }
         }
         Self { allowed: allowed.to_vec() }
@@ -28,7 +31,9 @@ impl ReservedNames {
     /// Drops reserved groups. The user keeps the rest, so that whoever can name a group cannot
     /// lock its members out.
     pub fn filter(&self, mut groups: Vec<String>) -> Vec<String> {
-        groups.retain(|group| self.check(group).inspect_err(|why| tracing::warn!("dropped a group: {why}")).is_ok());
+        groups.retain(|group| {
+            self.check(group).inspect_err(|why| tracing::warn!("dropped a group: {why}")).is_ok()
+        });
         groups
     }
 }

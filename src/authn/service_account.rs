@@ -53,19 +53,31 @@ struct Reference {
 }
 
 impl ServiceAccounts {
-    pub fn new(config: &config::ServiceAccounts, review_interval: Interval, cluster: &Cluster, setup: &mut Setup) -> Option<Self> {
+    pub fn new(
+        config: &config::ServiceAccounts,
+        review_interval: Interval,
+        cluster: &Cluster,
+        setup: &mut Setup,
+    ) -> Option<Self> {
         if config.issuers.is_empty() || config.issuers.iter().any(String::is_empty) {
-            setup.faults.add(format!("{SECTION}.issuers"), "is required; give the API server's --service-account-issuer values");
+            setup.faults.add(
+                format!("{SECTION}.issuers"),
+                "is required; give the API server's --service-account-issuer values",
+            );
         }
         let keys = if config.key_files.is_empty() {
-            let api = cluster.needed_by(format!("{SECTION}.keyFiles"), "name the key files", &mut setup.faults);
+            let api =
+                cluster.needed_by(format!("{SECTION}.keyFiles"), "name the key files", &mut setup.faults);
             api.map(|api| published_keys(api, setup))
         } else {
             KeySet::from_files(setup.listed(&format!("{SECTION}.keyFiles"), &config.key_files), setup)
         };
         let lookup = if config.lookup {
             let api = cluster.needed_by(format!("{SECTION}.lookup"), "set it to false", &mut setup.faults)?;
-            Some(Lookup { accounts: Index::new(api, setup), reviewer: Reviewer { api: api.clone(), interval: review_interval } })
+            Some(Lookup {
+                accounts: Index::new(api, setup),
+                reviewer: Reviewer { api: api.clone(), interval: review_interval },
+            })
         } else {
             None
         };
@@ -98,23 +110,37 @@ impl TokenAuthenticator for ServiceAccounts {
         self.keys.verify(jws, validity).await?;
         let audiences = jws.audiences_among(&self.audiences);
         if audiences.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Failure::invalid(format_args!("the service-account token is not for any of {:?}", self.audiences)));
+            return Err(Failure::invalid(format_args!(
+                "the service-account token is not for any of {:?}",
+                self.audiences
+            )));
         }
         let is_legacy = jws.text("iss") == Some(LEGACY_ISSUER);
         let claims = if is_legacy { legacy_claims(jws)? } else { bound_claims(jws, validity)? };
-        let token_id = jws.text("jti").filter(|id| !is_legacy && !id.is_empty()).map(|id| format!("JTI={id}"));
+        let token_id =
+            jws.text("jti").filter(|id| !is_legacy && !id.is_empty()).map(|id| format!("JTI={id}"));
         let user = claims.user(token_id.as_deref())?;
 
         if let Some(lookup) = &self.lookup {
             lookup.check_account(&claims, if is_legacy { 0 } else { DELETION_GRACE }, validity).await?;
             if claims.pod.is_some() || claims.secret.is_some() || claims.node.is_some() {
-                let reviewed = lookup.reviewer.review(token.text, audiences.as_ref().unwrap_or(&self.audiences), validity).await?;
+                let reviewed = lookup
+                    .reviewer
+                    .review(token.text, audiences.as_ref().unwrap_or(&self.audiences), validity)
+                    .await?;
                 if (&reviewed.name, &reviewed.uid) != (&user.name, &user.uid) {
-                    return Err(Failure::invalid("the upstream takes the service-account token for another user"));
+                    return Err(Failure::invalid(
+                        "the upstream takes the service-account token for another user",
+                    ));
                 }
             }
         }
-        Ok(Vouched { user, kind: CredentialKind::ServiceAccountToken, credential_id: token_id.unwrap_or_default(), on_use: None })
+        Ok(Vouched {
+            user,
+            kind: CredentialKind::ServiceAccountToken,
+            credential_id: token_id.unwrap_or_default(),
+            on_use: None,
+        })
     }
 }
 
@@ -134,12 +160,18 @@ fn bound_claims(jws: &Jws<'_>, validity: &mut Validity) -> Result<Claims, Failur
 
 fn legacy_claims(jws: &Jws<'_>) -> Result<Claims, Failure> {
     let claim = |name: &str| {
-        let value = jws.text(&format!("kubernetes.io/serviceaccount/{name}")).filter(|value| !value.is_empty());
-        value.map(str::to_owned).ok_or_else(|| Failure::invalid(format_args!("the legacy token has no {name} claim")))
+        let value =
+            jws.text(&format!("kubernetes.io/serviceaccount/{name}")).filter(|value| !value.is_empty());
+        value
+            .map(str::to_owned)
+            .ok_or_else(|| Failure::invalid(format_args!("the legacy token has no {name} claim")))
     };
     let claims = Claims {
         namespace: claim("namespace")?,
-        serviceaccount: Reference { name: claim("service-account.name")?, uid: claim("service-account.uid")? },
+        serviceaccount: Reference {
+            name: claim("service-account.name")?,
+            uid: claim("service-account.uid")?,
+        },
         secret: Some(Reference { name: claim("secret.name")?, ..Reference::default() }),
         pod: None,
         node: None,
@@ -156,7 +188,12 @@ impl Claims {
         if names::split_service_account(&name).is_none() {
             return Err(Failure::invalid("the token does not name a well-formed service account"));
         }
-        let mut user = User { name, uid: self.serviceaccount.uid.clone(), groups: names::service_account_groups(&self.namespace), ..User::default() };
+        let mut user = User {
+            name,
+            uid: self.serviceaccount.uid.clone(),
+            groups: names::service_account_groups(&self.namespace),
+            ..User::default()
+        };
         let pod = self.pod.as_ref().filter(|pod| !pod.name.is_empty() && !pod.uid.is_empty());
         let node = self.node.as_ref().filter(|node| !node.name.is_empty());
         for (key, value) in [
@@ -175,12 +212,19 @@ impl Claims {
 }
 
 impl Lookup {
-    async fn check_account(&self, claims: &Claims, deletion_grace: i64, validity: &mut Validity) -> Result<(), Failure> {
+    async fn check_account(
+        &self,
+        claims: &Claims,
+        deletion_grace: i64,
+        validity: &mut Validity,
+    ) -> Result<(), Failure> {
         let (namespace, claimed) = (&claims.namespace, &claims.serviceaccount);
-        let refused = |why| Failure::invalid(format_args!("service account {namespace}/{} {why}", claimed.name));
+        let refused =
+            |why| Failure::invalid(format_args!("service account {namespace}/{} {why}", claimed.name));
         validity.rests_on(self.accounts.witness(namespace, &claimed.name));
         let account = self.accounts.get(namespace, &claimed.name, |account| account.uid == claimed.uid).await;
-        let account = account.map_err(|error| Failure::unavailable(format_args!("looking up the service account: {error}")))?;
+        let account = account
+            .map_err(|error| Failure::unavailable(format_args!("looking up the service account: {error}")))?;
         let account = account.ok_or_else(|| refused("does not exist"))?;
         if account.uid != claimed.uid {
             return Err(refused("was recreated after the token was issued"));

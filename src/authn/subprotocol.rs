@@ -11,8 +11,10 @@ const PREFIX: &[u8] = b"base64url.bearer.authorization.k8s.io.";
 
 /// Removes every entry that holds a token, usable or not, and leaves the others on one line.
 pub fn take_token(headers: &mut HeaderMap) -> Option<Result<String, Failure>> {
-    let holds_token = |item: &&[u8]| item.windows(PREFIX.len()).any(|window| window.eq_ignore_ascii_case(PREFIX));
-    let (tokens, others): (Vec<_>, Vec<_>) = list_items(headers, SEC_WEBSOCKET_PROTOCOL).filter(|item| !item.is_empty()).partition(holds_token);
+    let holds_token =
+        |item: &&[u8]| item.windows(PREFIX.len()).any(|window| window.eq_ignore_ascii_case(PREFIX));
+    let (tokens, others): (Vec<_>, Vec<_>) =
+        list_items(headers, SEC_WEBSOCKET_PROTOCOL).filter(|item| !item.is_empty()).partition(holds_token);
     let token = match tokens.as_slice() {
         [] => return None,
         [entry] => decode(entry, !others.is_empty()),
@@ -31,7 +33,9 @@ fn decode(entry: &[u8], offers_another: bool) -> Option<Result<String, Failure>>
         None => Err(Failure::invalid("the bearer subprotocol is not UTF-8 in unpadded base64url")),
         Some(token) if token.is_empty() => return None,
         // The server must echo one protocol, and that would be the token.
-        Some(_) if !offers_another => Err(Failure::invalid("the bearer subprotocol needs a second subprotocol beside it")),
+        Some(_) if !offers_another => {
+            Err(Failure::invalid("the bearer subprotocol needs a second subprotocol beside it"))
+        }
         Some(token) => Ok(token),
     })
 }
@@ -44,14 +48,20 @@ mod tests {
     fn take(lines: &[&str]) -> (Option<Result<String, ()>>, Vec<HeaderValue>) {
         let mut headers = HeaderMap::new();
         for line in lines {
-            headers.append(SEC_WEBSOCKET_PROTOCOL, line.replace('@', str::from_utf8(PREFIX).unwrap()).parse().unwrap());
+            headers.append(
+                SEC_WEBSOCKET_PROTOCOL,
+                line.replace('@', str::from_utf8(PREFIX).unwrap()).parse().unwrap(),
+            );
         }
-        (take_token(&mut headers).map(|token| token.map_err(drop)), headers.into_values().collect())
+        (take_token(&mut headers).map(|token| token.map_err(drop)), headers.values().cloned().collect())
     }
 
     #[test]
     fn the_token_is_taken_and_the_other_protocols_stay() {
-        assert_eq!(take(&["a, @c2hhMjU2fmFiYw", "b"]), (Some(Ok("sha256~abc".into())), vec![HeaderValue::from_static("a,b")]));
+        assert_eq!(
+            take(&["a, @c2hhMjU2fmFiYw", "b"]),
+            (Some(Ok("sha256~abc".into())), vec![HeaderValue::from_static("a,b")])
+        );
     }
 
     #[test]

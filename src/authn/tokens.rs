@@ -77,7 +77,10 @@ pub struct Tokens {
 impl Tokens {
     pub fn new(authenticators: Vec<Box<dyn TokenAuthenticator>>, metrics: &Metrics) -> Self {
         Self {
-            authenticators: authenticators.into_iter().map(|authenticator| (authenticator, Semaphore::new(CONCURRENT_LOOKUPS))).collect(),
+            authenticators: authenticators
+                .into_iter()
+                .map(|authenticator| (authenticator, Semaphore::new(CONCURRENT_LOOKUPS)))
+                .collect(),
             accepted: Cache::builder()
                 .max_capacity(ACCEPTED_BYTES)
                 .weigher(|_, accepted: &Arc<Accepted>| weight(&accepted.identity.user))
@@ -103,7 +106,9 @@ impl Tokens {
             _ => {
                 self.metrics.misses.inc();
                 let lookup = tokio::time::timeout(LOOKUP_TIMEOUT, Box::pin(self.look_up(key, token))).await;
-                lookup.map_err(|_| Failure::unavailable(format_args!("the token was not checked within {LOOKUP_TIMEOUT:?}")))??
+                lookup.map_err(|_| {
+                    Failure::unavailable(format_args!("the token was not checked within {LOOKUP_TIMEOUT:?}"))
+                })??
             }
         };
         if let Some(on_use) = &accepted.on_use {
@@ -125,28 +130,47 @@ impl Tokens {
                 return Err(rejected.failure.clone());
             }
             let mut validity = Validity::default();
-            self.verify(token, &mut validity).await.map(|accepted| Op::Put(Arc::new(accepted))).inspect_err(|failure| {
-                let life = if matches!(failure, Failure::Invalid(_)) { INVALID_FOR } else { UNAVAILABLE_FOR };
-                self.rejected.insert(key, Arc::new(Rejected { failure: failure.clone(), validity, until: Instant::now() + life }));
-            })
+            self.verify(token, &mut validity).await.map(|accepted| Op::Put(Arc::new(accepted))).inspect_err(
+                |failure| {
+                    let life =
+                        if matches!(failure, Failure::Invalid(_)) { INVALID_FOR } else { UNAVAILABLE_FOR };
+                    self.rejected.insert(
+                        key,
+                        Arc::new(Rejected {
+                            failure: failure.clone(),
+                            validity,
+                            until: Instant::now() + life,
+                        }),
+                    );
+                },
+            )
         });
         match turn.await? {
-            CompResult::Inserted(entry) | CompResult::ReplacedWith(entry) | CompResult::Unchanged(entry) => Ok(entry.into_value()),
-            CompResult::StillNone(_) | CompResult::Removed(_) => Err(Failure::unavailable("the token's verdict was lost")),
+            CompResult::Inserted(entry) | CompResult::ReplacedWith(entry) | CompResult::Unchanged(entry) => {
+                Ok(entry.into_value())
+            }
+            CompResult::StillNone(_) | CompResult::Removed(_) => {
+                Err(Failure::unavailable("the token's verdict was lost"))
+            }
         }
     }
 
     async fn verify(&self, text: &str, validity: &mut Validity) -> Result<Accepted, Failure> {
         let token = Token { text, jws: Jws::parse(text) };
         let claimant = self.authenticators.iter().find(|(authenticator, _)| authenticator.claims(&token));
-        let (authenticator, lookups) = claimant.ok_or_else(|| Failure::invalid("no authenticator knows this kind of token"))?;
+        let (authenticator, lookups) =
+            claimant.ok_or_else(|| Failure::invalid("no authenticator knows this kind of token"))?;
         let _permit = lookups.acquire().await.map_err(Failure::unavailable)?;
         for _ in 0..LOOKUP_ATTEMPTS {
             *validity = Validity::default();
-            let Vouched { user, kind, credential_id, on_use } = authenticator.authenticate(&token, validity).await?;
+            let Vouched { user, kind, credential_id, on_use } =
+                authenticator.authenticate(&token, validity).await?;
             // Otherwise something changed in mid-lookup, and that may have been a revocation.
             if validity.is_undisturbed() {
-                return Ok(Accepted { identity: identity(user, kind, credential_id, validity.clone())?, on_use });
+                return Ok(Accepted {
+                    identity: identity(user, kind, credential_id, validity.clone())?,
+                    on_use,
+                });
             }
         }
         Err(Failure::unavailable("what the token rests on keeps changing"))
@@ -156,5 +180,10 @@ impl Tokens {
 /// Roughly the bytes that an identity and its forwarded headers take.
 fn weight(user: &User) -> u32 {
     let values = user.groups.iter().chain(user.extra.values().flatten()).chain([&user.name]);
-    values.map(|value| 128 + 2 * value.len()).sum::<usize>().saturating_add(512).try_into().unwrap_or(u32::MAX)
+    values
+        .map(|value| 128 + 2 * value.len())
+        .sum::<usize>()
+        .saturating_add(512)
+        .try_into()
+        .unwrap_or(u32::MAX)
 }

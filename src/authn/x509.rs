@@ -34,10 +34,15 @@ impl Certificates {
         let source = setup.required("authentication.x509.clientCAFile", config.client_ca_file.as_ref())?;
         let metrics = setup.metrics.clone();
         let authorities = setup.watch(vec![source], move |files, faults| {
-            let dates = tls::pem::certificates(&files[0], faults)?.into_iter().filter_map(|der| tls::not_after(&der));
+            let dates =
+                tls::pem::certificates(&files[0], faults)?.into_iter().filter_map(|der| tls::not_after(&der));
             let anchors = tls::pem::roots(&files[0], faults)?.roots.into_iter();
-            let authorities: Vec<_> = anchors.zip(dates).map(|(anchor, not_after)| Authority { anchor, not_after }).collect();
-            metrics.set_certificate_expiry("authentication.x509", authorities.iter().map(|authority| authority.not_after).min());
+            let authorities: Vec<_> =
+                anchors.zip(dates).map(|(anchor, not_after)| Authority { anchor, not_after }).collect();
+            metrics.set_certificate_expiry(
+                "authentication.x509",
+                authorities.iter().map(|authority| authority.not_after).min(),
+            );
             Some(authorities)
         })?;
         Some(Self { authorities, algorithms: tls::provider().signature_verification_algorithms })
@@ -48,11 +53,16 @@ impl Certificates {
         let Some((leaf, intermediates)) = connection.certificates.split_first() else {
             return Ok(None);
         };
-        if let Some(known) = connection.certificate_identity.load_full().filter(|known| known.validity.holds(now)) {
+        if let Some(known) =
+            connection.certificate_identity.load_full().filter(|known| known.validity.holds(now))
+        {
             return Ok(Some(known));
         }
-        let (_, parsed) = x509_parser::parse_x509_certificate(leaf).map_err(|_| Failure::invalid("the client certificate is malformed"))?;
-        let refused = |why: &str| Failure::invalid(format_args!("client certificate {:?}: {why}", parsed.subject().to_string()));
+        let (_, parsed) = x509_parser::parse_x509_certificate(leaf)
+            .map_err(|_| Failure::invalid("the client certificate is malformed"))?;
+        let refused = |why: &str| {
+            Failure::invalid(format_args!("client certificate {:?}: {why}", parsed.subject().to_string()))
+        };
         if parsed.version() != X509Version::V3 {
             return Err(refused("it is X.509 v1; reissue it as v3, by giving it any extension"));
         }
@@ -68,7 +78,13 @@ impl Certificates {
         Ok(Some(identity))
     }
 
-    fn verify_chain(&self, leaf: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], now: i64, validity: &mut Validity) -> Result<(), String> {
+    fn verify_chain(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: i64,
+        validity: &mut Validity,
+    ) -> Result<(), String> {
         validity.rests_on(self.authorities.witness());
         let authorities = self.authorities.get();
         let current = || authorities.iter().filter(|authority| now <= authority.not_after);
@@ -76,9 +92,15 @@ impl Certificates {
         let time = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
 
         let end_entity = EndEntityCert::try_from(leaf).map_err(describe)?;
-        let path = end_entity.verify_for_usage(self.algorithms.all, &anchors, intermediates, time, ForClients, None, None).map_err(describe)?;
-        let chain = path.intermediate_certificates().map(|certificate| certificate.der()).chain([leaf.clone()]);
-        let anchor_end = current().filter(|authority| authority.anchor == *path.anchor()).map(|authority| authority.not_after).max();
+        let path = end_entity
+            .verify_for_usage(self.algorithms.all, &anchors, intermediates, time, ForClients, None, None)
+            .map_err(describe)?;
+        let chain =
+            path.intermediate_certificates().map(|certificate| certificate.der()).chain([leaf.clone()]);
+        let anchor_end = current()
+            .filter(|authority| authority.anchor == *path.anchor())
+            .map(|authority| authority.not_after)
+            .max();
         for last_second in chain.map(|der| tls::not_after(&der)).chain([anchor_end]) {
             validity.ends_by(last_second.unwrap_or(now) + 1);
         }
@@ -88,10 +110,14 @@ impl Certificates {
 
 fn describe(error: webpki::Error) -> String {
     match error {
-        webpki::Error::UnknownIssuer => "it is not signed by a current CA in authentication.x509.clientCAFile".to_owned(),
+        webpki::Error::UnknownIssuer => {
+            "it is not signed by a current CA in authentication.x509.clientCAFile".to_owned()
+        }
         webpki::Error::CertExpired { .. } => "it has expired".to_owned(),
         webpki::Error::CertNotValidYet { .. } => "it is not valid yet".to_owned(),
-        _ if error == NOT_FOR_CLIENTS => "its extended key usage does not allow client authentication".to_owned(),
+        _ if error == NOT_FOR_CLIENTS => {
+            "its extended key usage does not allow client authentication".to_owned()
+        }
         other => other.to_string(),
     }
 }
@@ -109,13 +135,19 @@ fn subject_user(subject: &X509Name<'_>) -> Result<Option<User>, &'static str> {
     if name.is_empty() {
         return Ok(None);
     }
-    let uids = subject.iter_attributes().filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+    let uids =
+        subject.iter_attributes().filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
     let uid = match uids.map(text).collect::<Result<Vec<_>, _>>()?.as_slice() {
         [] => String::new(),
         [uid] if !uid.is_empty() => uid.clone(),
         _ => return Err("its UID is empty or repeated"),
     };
-    Ok(Some(User { name, uid, groups: subject.iter_organization().map(text).collect::<Result<_, _>>()?, ..User::default() }))
+    Ok(Some(User {
+        name,
+        uid,
+        groups: subject.iter_organization().map(text).collect::<Result<_, _>>()?,
+        ..User::default()
+    }))
 }
 
 /// Go's rule, which unlike webpki's own also takes `anyExtendedKeyUsage`.
@@ -128,7 +160,8 @@ impl ExtendedKeyUsageValidator for ForClients {
     fn validate(&self, purposes: KeyPurposeIdIter<'_, '_>) -> Result<(), webpki::Error> {
         const CLIENT_AUTH: &[usize] = &[1, 3, 6, 1, 5, 5, 7, 3, 2];
         const ANY: &[usize] = &[2, 5, 29, 37, 0];
-        let purposes = purposes.map(|purpose| Ok(purpose?.to_decoded_oid())).collect::<Result<Vec<_>, _>>()?;
+        let purposes =
+            purposes.map(|purpose| Ok(purpose?.to_decoded_oid())).collect::<Result<Vec<_>, _>>()?;
         if purposes.is_empty() || purposes.iter().any(|purpose| purpose == CLIENT_AUTH || purpose == ANY) {
             Ok(())
         } else {

@@ -32,15 +32,24 @@ impl Chain {
     pub fn new(config: &config::Authorization, cluster: &Cluster, setup: &mut Setup) -> Option<Self> {
         let rbac = Rbac::new(&config.policy_files, cluster.api.as_ref(), setup);
         let delegate = cluster.api.as_ref().zip(rbac.as_ref());
-        let delegate = delegate.map(|(api, rbac)| Arc::new(Reviews::delegate(api, &config.delegate, rbac.cluster_changes(), &setup.metrics)));
+        let delegate = delegate.map(|(api, rbac)| {
+            Arc::new(Reviews::delegate(api, &config.delegate, rbac.cluster_changes(), &setup.metrics))
+        });
 
         let defaults: &[&str] = if cluster.is_configured { &["RBAC", "Delegate"] } else { &["RBAC"] };
-        let names: Vec<&str> = config.modes.as_ref().map_or(defaults.to_vec(), |names| names.iter().map(String::as_str).collect());
+        let names: Vec<&str> = config
+            .modes
+            .as_ref()
+            .map_or(defaults.to_vec(), |names| names.iter().map(String::as_str).collect());
         if names.is_empty() {
-            setup.faults.add("authorization.modes", "is empty; name a mode, or leave the key out for the default");
+            setup
+                .faults
+                .add("authorization.modes", "is empty; name a mode, or leave the key out for the default");
         }
         if !config.policy_files.is_empty() && !names.contains(&"RBAC") {
-            setup.faults.add("authorization.policyFiles", "has no effect unless authorization.modes has RBAC");
+            setup
+                .faults
+                .add("authorization.policyFiles", "has no effect unless authorization.modes has RBAC");
         }
         let mut modes = Vec::new();
         for (index, name) in names.iter().enumerate() {
@@ -59,7 +68,12 @@ impl Chain {
             rbac: rbac?,
             modes,
             delegate,
-            access_hint: config.access_hint.as_deref().map(str::trim).filter(|hint| !hint.is_empty()).map(str::to_owned),
+            access_hint: config
+                .access_hint
+                .as_deref()
+                .map(str::trim)
+                .filter(|hint| !hint.is_empty())
+                .map(str::to_owned),
             as_master: Arc::new("a member of system:masters"),
         })
     }
@@ -96,7 +110,8 @@ impl Chain {
             };
             match decision {
                 Decision::Allow(_) | Decision::Deny(_) => return decision,
-                Decision::NoOpinion(reason) => reasons.extend(Some(reason).filter(|reason| !reason.is_empty() && !reasons.contains(reason))),
+                Decision::NoOpinion(reason) => reasons
+                    .extend(Some(reason).filter(|reason| !reason.is_empty() && !reasons.contains(reason))),
                 Decision::Unavailable(cause) => outage = Some(cause),
             }
         }

@@ -47,6 +47,7 @@ impl Stage<Call> for Authorize {
 
 /// A websocket opens with GET, so the right to read would otherwise be enough for a shell.
 pub fn create_permission(info: &RequestInfo) -> Option<RequestInfo> {
-    let opens_tunnel = info.is_for("", "pods") && matches!(&*info.subresource, "exec" | "attach" | "portforward");
+    let opens_tunnel =
+        info.is_for("", "pods") && matches!(&*info.subresource, "exec" | "attach" | "portforward");
     (opens_tunnel && info.verb != "create").then(|| RequestInfo { verb: "create".into(), ..info.clone() })
 }

@@ -56,19 +56,33 @@ struct Status {
 struct AtDeadline;
 
 impl moka::Expiry<Key, (Decision, Instant)> for AtDeadline {
-    fn expire_after_create(&self, _: &Key, (_, deadline): &(Decision, Instant), now: Instant) -> Option<Duration> {
+    fn expire_after_create(
+        &self,
+        _: &Key,
+        (_, deadline): &(Decision, Instant),
+        now: Instant,
+    ) -> Option<Duration> {
         Some(deadline.saturating_duration_since(now))
     }
 }
 
 impl Reviews {
-    pub fn delegate(api: &Api, config: &config::Delegate, changes: Arc<ClusterChanges>, metrics: &Metrics) -> Self {
+    pub fn delegate(
+        api: &Api,
+        config: &config::Delegate,
+        changes: Arc<ClusterChanges>,
+        metrics: &Metrics,
+    ) -> Self {
         Self {
             api: api.clone(),
             authorized_ttl: config.authorized_ttl.0,
             unauthorized_ttl: config.unauthorized_ttl.0,
             changes,
-            answers: Cache::builder().max_capacity(CACHED_ANSWERS).eviction_policy(EvictionPolicy::lru()).expire_after(AtDeadline).build(),
+            answers: Cache::builder()
+                .max_capacity(CACHED_ANSWERS)
+                .eviction_policy(EvictionPolicy::lru())
+                .expire_after(AtDeadline)
+                .build(),
             in_flight: Semaphore::new(CONCURRENT_REVIEWS),
             metrics: metrics.cache("delegate"),
         }
@@ -80,7 +94,10 @@ impl Reviews {
         let key = (digest(&SHA256, question.to_string().as_bytes()).as_ref().to_vec(), count);
         let answer = self.answers.entry(key).or_insert_with(async {
             let asked = Instant::now();
-            let decision = self.ask(&question).await.unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
+            let decision = self
+                .ask(&question)
+                .await
+                .unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
             let ttl = match decision {
                 Decision::Allow(_) => self.authorized_ttl,
                 Decision::Deny(_) | Decision::NoOpinion(_) => self.unauthorized_ttl,
@@ -95,9 +112,13 @@ impl Reviews {
     }
 
     async fn ask(&self, question: &Value) -> Result<Decision, String> {
-        let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await.map_err(|_| "too many are waiting")?;
-        let answer = self.api.review::<Review>("/apis/authorization.k8s.io/v1/subjectaccessreviews", question).await;
-        let Status { allowed, denied, reason, evaluation_error } = answer.map_err(|error| error.to_string())?.status;
+        let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire())
+            .await
+            .map_err(|_| "too many are waiting")?;
+        let answer =
+            self.api.review::<Review>("/apis/authorization.k8s.io/v1/subjectaccessreviews", question).await;
+        let Status { allowed, denied, reason, evaluation_error } =
+            answer.map_err(|error| error.to_string())?.status;
         match (allowed, denied) {
             (true, true) => Err("the answer both allows and denies".to_owned()),
             (true, false) => Ok(Decision::Allow(Arc::new(reason))),
@@ -121,7 +142,9 @@ fn question(user: &User, info: &RequestInfo) -> Value {
             "name": info.name,
         });
         // The Node authorizer reads these. An empty one would make the review invalid.
-        for (key, selector) in [("fieldSelector", &info.field_selector), ("labelSelector", &info.label_selector)] {
+        for (key, selector) in
+            [("fieldSelector", &info.field_selector), ("labelSelector", &info.label_selector)]
+        {
             if !selector.is_empty() {
                 attributes[key] = json!({"rawSelector": selector});
             }

@@ -60,7 +60,9 @@ impl<'s> Scope<'s> {
                 let role = text.strip_prefix("role:")?;
                 let (role, escalating) = role.strip_suffix(":!").map_or((role, false), |role| (role, true));
                 // A role's name may hold colons; a namespace's cannot.
-                let (name, namespace) = role.rsplit_once(':').filter(|(name, namespace)| !name.is_empty() && !namespace.is_empty())?;
+                let (name, namespace) = role
+                    .rsplit_once(':')
+                    .filter(|(name, namespace)| !name.is_empty() && !namespace.is_empty())?;
                 Self::Role { name, namespace, escalating }
             }
         })
@@ -68,7 +70,9 @@ impl<'s> Scope<'s> {
 
     fn covers(self, info: &RequestInfo, rbac: &Rbac) -> Result<bool, String> {
         let is = |verbs: &[&str], groups: &[&str], resource: &str| {
-            info.subresource.is_empty() && verbs.contains(&&*info.verb) && groups.iter().any(|group| info.is_for(group, resource))
+            info.subresource.is_empty()
+                && verbs.contains(&&*info.verb)
+                && groups.iter().any(|group| info.is_for(group, resource))
         };
         let lists_projects = || is(&["list", "watch"], &["project.openshift.io", ""], "projects");
         Ok(match self {
@@ -98,14 +102,21 @@ fn stays_safe(rule: &PolicyRule, info: &RequestInfo) -> bool {
         return false;
     }
     let escalates = |resource: &str| {
-        ESCALATING.iter().any(|(groups, resources)| resources.contains(&resource) && rule.api_groups.iter().any(|group| groups.contains(&group.as_str())))
+        ESCALATING.iter().any(|(groups, resources)| {
+            resources.contains(&resource)
+                && rule.api_groups.iter().any(|group| groups.contains(&group.as_str()))
+        })
     };
     !info.is_resource_request || !escalates(&info.full_resource())
 }
 
 /// The refusal, unless `scopes` leave `info` to the modes.
 pub fn narrow(scopes: &[String], info: &RequestInfo, rbac: &Rbac) -> Option<Decision> {
-    let is_discovery = || !info.is_resource_request && info.verb == "get" && DISCOVERY.iter().any(|path| path_matches(path, &info.path));
+    let is_discovery = || {
+        !info.is_resource_request
+            && info.verb == "get"
+            && DISCOVERY.iter().any(|path| path_matches(path, &info.path))
+    };
     if scopes.is_empty() || is_discovery() {
         return None;
     }
@@ -117,7 +128,10 @@ pub fn narrow(scopes: &[String], info: &RequestInfo, rbac: &Rbac) -> Option<Deci
             Err(cause) => outage = Some(cause),
         }
     }
-    Some(outage.map_or_else(|| Decision::Deny(format!("scopes [{}] prevent this action", scopes.join(" "))), Decision::Unavailable))
+    Some(outage.map_or_else(
+        || Decision::Deny(format!("scopes [{}] prevent this action", scopes.join(" "))),
+        Decision::Unavailable,
+    ))
 }
 
 #[cfg(test)]

@@ -41,7 +41,10 @@ impl ApiError {
 
     pub(super) fn from_status(code: StatusCode, status: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(status).unwrap_or_default();
-        let code = status["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok()).unwrap_or(code);
+        let code = status["code"]
+            .as_u64()
+            .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok())
+            .unwrap_or(code);
         Self::Refused { code, message: status["message"].as_str().unwrap_or("no Status").to_owned() }
     }
 
@@ -76,23 +79,35 @@ impl Api {
     }
 
     pub(super) async fn watch(&self, target: &str) -> Result<Reply, ApiError> {
-        self.in_time(self.open(Method::GET, target, Body::Empty, Delivery { stream: true, ..Delivery::READ })).await
+        self.in_time(self.open(Method::GET, target, Body::Empty, Delivery { stream: true, ..Delivery::READ }))
+            .await
     }
 
     async fn call(&self, method: Method, target: &str, body: Body) -> Result<Bytes, ApiError> {
         self.in_time(async {
             let reply = self.open(method, target, body, Delivery::READ).await?;
-            Body::boxed(reply).read(self.max_reply_bytes).await.map_err(|error| ApiError::Unreadable(error_chain(&*error)))
+            Body::boxed(reply)
+                .read(self.max_reply_bytes)
+                .await
+                .map_err(|error| ApiError::Unreadable(error_chain(&*error)))
         })
         .await
     }
 
-    async fn open(&self, method: Method, target: &str, body: Body, delivery: Delivery) -> Result<Reply, ApiError> {
-        let mut request = Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, "application/json, */*");
+    async fn open(
+        &self,
+        method: Method,
+        target: &str,
+        body: Body,
+        delivery: Delivery,
+    ) -> Result<Reply, ApiError> {
+        let mut request =
+            Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, "application/json, */*");
         if method != Method::GET {
             request = request.header(CONTENT_TYPE, "application/json");
         }
-        let request = request.method(method).body(body).map_err(|error| ApiError::Unreadable(error.to_string()))?;
+        let request =
+            request.method(method).body(body).map_err(|error| ApiError::Unreadable(error.to_string()))?;
         let response = self.client.send(request, delivery).await?;
         let code = response.status();
         if code.is_success() {

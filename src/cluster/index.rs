@@ -76,7 +76,10 @@ impl<T: Indexed> Index<T> {
         let (written, advanced) = (objects.clone(), epochs.clone());
         let freshness = api.mirror(T::COLLECTION, setup, move |change: Change<Object<T>>| match change {
             Change::Reset(all) => {
-                let all = all.into_iter().map(|object| (key(object.metadata.key()), Arc::new(object.metadata))).collect();
+                let all = all
+                    .into_iter()
+                    .map(|object| (key(object.metadata.key()), Arc::new(object.metadata)))
+                    .collect();
                 *written.write() = all;
                 advanced.advance_all();
             }
@@ -101,14 +104,21 @@ impl<T: Indexed> Index<T> {
 
     /// The mirror's copy if it is fresh and `suffices`. Otherwise the mirror may just be behind,
     /// so the API server is asked.
-    pub async fn get(&self, namespace: &str, name: &str, suffices: impl Fn(&T) -> bool) -> Result<Option<Arc<T>>, ApiError> {
+    pub async fn get(
+        &self,
+        namespace: &str,
+        name: &str,
+        suffices: impl Fn(&T) -> bool,
+    ) -> Result<Option<Arc<T>>, ApiError> {
         let mirrored = self.objects.read().get(&key((namespace, name))).cloned();
         if mirrored.as_deref().is_some_and(suffices) && self.freshness.check().is_ok() {
             return Ok(mirrored);
         }
         let path = match namespace {
             "" => format!("{}/{}", T::COLLECTION.path, encoded(name)),
-            _ => format!("/api/v1/namespaces/{}/{}/{}", encoded(namespace), T::COLLECTION.name, encoded(name)),
+            _ => {
+                format!("/api/v1/namespaces/{}/{}/{}", encoded(namespace), T::COLLECTION.name, encoded(name))
+            }
         };
         match self.api.get::<Object<T>>(&path).await {
             Ok(object) => Ok(Some(Arc::new(object.metadata))),

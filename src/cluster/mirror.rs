@@ -80,12 +80,23 @@ struct Versioned {
 impl Api {
     /// Feeds `apply` with `collection` and every change to it. The gateway is not ready before the
     /// first list.
-    pub fn mirror<T>(&self, collection: Collection, setup: &mut Setup, apply: impl FnMut(Change<T>) + Send + 'static) -> Arc<Freshness>
+    pub fn mirror<T>(
+        &self,
+        collection: Collection,
+        setup: &mut Setup,
+        apply: impl FnMut(Change<T>) + Send + 'static,
+    ) -> Arc<Freshness>
     where
         T: DeserializeOwned + Send + 'static,
     {
         let freshness = setup.readiness.track(collection.name);
-        let mirror = Mirror { api: self.clone(), collection, freshness: freshness.clone(), apply: Box::new(apply), version: None };
+        let mirror = Mirror {
+            api: self.clone(),
+            collection,
+            freshness: freshness.clone(),
+            apply: Box::new(apply),
+            version: None,
+        };
         setup.job(mirror.run());
         freshness
     }
@@ -106,7 +117,10 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
         loop {
             let started = Instant::now();
             if let Err(error) = self.sync().await {
-                if matches!(error, ApiError::Unreadable(_)) || error.is(StatusCode::GONE) || error.is(StatusCode::GATEWAY_TIMEOUT) {
+                if matches!(error, ApiError::Unreadable(_))
+                    || error.is(StatusCode::GONE)
+                    || error.is(StatusCode::GATEWAY_TIMEOUT)
+                {
                     // Compacted away, or ahead of a restored etcd: either way events were missed.
                     self.version = None;
                 }
@@ -125,7 +139,10 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
             Some(version) => version,
             None => self.list().await?,
         };
-        let query = format!("watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}", encoded(&version));
+        let query = format!(
+            "watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            encoded(&version)
+        );
         self.version = Some(version);
         let mut reply = self.api.watch(&self.target(&query)).await?;
         let server = reply.server().clone();
@@ -210,7 +227,9 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
     fn target(&self, query: &str) -> String {
         match self.collection {
             Collection { path, field_selector: "", .. } => format!("{path}?{query}"),
-            Collection { path, field_selector, .. } => format!("{path}?fieldSelector={field_selector}&{query}"),
+            Collection { path, field_selector, .. } => {
+                format!("{path}?fieldSelector={field_selector}&{query}")
+            }
         }
     }
 }

@@ -22,13 +22,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(config: &config::Upstream, upstream: Option<&Upstream>) -> Self {
-        Self { api: upstream.and_then(|upstream| upstream.own.clone()).map(Api::new), is_configured: config.is_cluster() }
+        Self {
+            api: upstream.and_then(|upstream| upstream.own.clone()).map(Api::new),
+            is_configured: config.is_cluster(),
+        }
     }
 
     /// For a setting that cannot work without a cluster.
     pub fn needed_by(&self, field: impl Display, otherwise: &str, faults: &mut Faults) -> Option<&Api> {
         if !self.is_configured {
-            faults.add(field, format!("needs a cluster; set upstream.kubeconfig or upstream.inCluster, or {otherwise}"));
+            faults.add(
+                field,
+                format!("needs a cluster; set upstream.kubeconfig or upstream.inCluster, or {otherwise}"),
+            );
         }
         self.api.as_ref()
     }

@@ -40,12 +40,17 @@ fn permissions(requested: &User) -> Vec<RequestInfo> {
         ..RequestInfo::resource("impersonate", api_group, resource)
     };
     let mut permissions = vec![match names::split_service_account(&requested.name) {
-        Some((namespace, name)) => RequestInfo { namespace: namespace.to_owned(), ..permission("", "serviceaccounts", name) },
+        Some((namespace, name)) => {
+            RequestInfo { namespace: namespace.to_owned(), ..permission("", "serviceaccounts", name) }
+        }
         None => permission("", "users", &requested.name),
     }];
     permissions.extend(requested.groups.iter().map(|group| permission("", "groups", group)));
     for (key, values) in &requested.extra {
-        let extra = |value: &String| RequestInfo { subresource: key.clone(), ..permission(AUTHENTICATION_GROUP, "userextras", value) };
+        let extra = |value: &String| RequestInfo {
+            subresource: key.clone(),
+            ..permission(AUTHENTICATION_GROUP, "userextras", value)
+        };
         permissions.extend(values.iter().map(extra));
     }
     if !requested.uid.is_empty() {
@@ -57,7 +62,8 @@ fn permissions(requested: &User) -> Vec<RequestInfo> {
 /// The user that results, with the groups that the API server would add.
 pub fn target(requested: &User) -> User {
     let mut user = requested.clone();
-    if let Some((namespace, _)) = names::split_service_account(&user.name).filter(|_| user.groups.is_empty()) {
+    if let Some((namespace, _)) = names::split_service_account(&user.name).filter(|_| user.groups.is_empty())
+    {
         user.groups = names::service_account_groups(namespace);
     }
     if user.is_anonymous() && !user.in_group(names::UNAUTHENTICATED) {
@@ -72,13 +78,21 @@ mod tests {
     use super::*;
 
     fn groups(name: &str, groups: &[&str]) -> Vec<String> {
-        target(&User { name: name.into(), groups: groups.iter().map(ToString::to_string).collect(), ..User::default() }).groups
+        target(&User {
+            name: name.into(),
+            groups: groups.iter().map(ToString::to_string).collect(),
+            ..User::default()
+        })
+        .groups
     }
 
     #[test]
     fn a_target_gains_the_groups_that_the_api_server_adds() {
         let account = "system:serviceaccount:a:b";
-        assert_eq!(groups(account, &[]), ["system:serviceaccounts", "system:serviceaccounts:a", names::AUTHENTICATED]);
+        assert_eq!(
+            groups(account, &[]),
+            ["system:serviceaccounts", "system:serviceaccounts:a", names::AUTHENTICATED]
+        );
         assert_eq!(groups(account, &["g"]), ["g", names::AUTHENTICATED]);
         assert_eq!(groups(names::ANONYMOUS, &["g"]), ["g", names::UNAUTHENTICATED]);
     }

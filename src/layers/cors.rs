@@ -33,18 +33,18 @@ impl Cors {
     }
 }
 
-impl<N, B> Around<Request<Body>, N> for Cors
+impl<N> Around<Request<Body>, N> for Cors
 where
-    N: Service<Request<Body>, Response = Response<B>, Error = Infallible, Future: Send> + Send,
-    B: Default + Send,
+    N: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send> + Send,
 {
-    type Reply = Response<B>;
+    type Reply = Response<Body>;
     type Error = Infallible;
 
-    async fn around(&self, request: Request<Body>, next: N) -> Result<Response<B>, Infallible> {
+    async fn around(&self, request: Request<Body>, next: N) -> Result<Response<Body>, Infallible> {
         let headers = request.headers();
         // tower-http would take every OPTIONS request for a preflight.
-        let is_plain_options = request.method() == Method::OPTIONS && !headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+        let is_plain_options =
+            request.method() == Method::OPTIONS && !headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
         if !is_plain_options && headers.get(ORIGIN).is_some_and(|origin| self.origins.is_listed(origin)) {
             Box::pin(self.layer.layer(next).oneshot(request)).await
         } else {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-pub use answer::{Answer, answer_panic};
+pub use answer::Answer;
 pub use cors::Cors;
 use futures_util::future::BoxFuture;
 use prometheus_client::metrics::histogram::Histogram;
@@ -46,7 +46,9 @@ impl<A, N> Clone for AroundService<A, N> {
     }
 }
 
-impl<In: Send + 'static, A: Around<In, N>, N: Clone + Send + Sync + 'static> Service<In> for AroundService<A, N> {
+impl<In: Send + 'static, A: Around<In, N>, N: Clone + Send + Sync + 'static> Service<In>
+    for AroundService<A, N>
+{
     type Response = A::Reply;
     type Error = A::Error;
     type Future = BoxFuture<'static, Result<A::Reply, A::Error>>;

@@ -28,20 +28,25 @@ impl Trace {
     }
 }
 
-impl<N, B> Around<(Request<Body>, Arc<Connection>), N> for Trace
+impl<N> Around<(Request<Body>, Arc<Connection>), N> for Trace
 where
-    N: Service<Request<Body>, Response = Response<B>, Error = Infallible, Future: Send> + Send,
+    N: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send> + Send,
 {
-    type Reply = Response<B>;
+    type Reply = Response<Body>;
     type Error = Infallible;
 
-    async fn around(&self, (mut request, connection): (Request<Body>, Arc<Connection>), next: N) -> Result<Response<B>, Infallible> {
+    async fn around(
+        &self,
+        (mut request, connection): (Request<Body>, Arc<Connection>),
+        next: N,
+    ) -> Result<Response<Body>, Infallible> {
         let source = connection.peer.ip().to_canonical();
         let record = Arc::new(Record::new(connection, source));
         let (method, target) = (request.method().clone(), request.uri().path_and_query().cloned());
         request.extensions_mut().insert(record.clone());
 
-        let Ok(mut response) = next.oneshot(request).instrument(tracing::debug_span!("request", id = record.id())).await;
+        let Ok(mut response) =
+            next.oneshot(request).instrument(tracing::debug_span!("request", id = record.id())).await;
         response.headers_mut().insert(AUDIT_ID, record.id.clone());
 
         let (code, refusal) = (response.status().as_u16(), record.refusal.get());
@@ -50,16 +55,23 @@ where
 
         let user = record.caller.get().map(|caller| caller.user.name.as_str());
         let acting_as = record.impersonated.get().map(|user| user.name.as_str());
-        let target = || format!("{:.500}", query::redacted(target.as_ref().map_or("", |target| target.as_str())));
+        let target =
+            || format!("{:.500}", query::redacted(target.as_ref().map_or("", |target| target.as_str())));
         match refusal {
             Some(refusal) if self.refusal_lines.take().is_ok() => {
                 // A refusal's message names the object, which in one path can be a token.
                 let cause = refusal.cause().map_or_else(|| refusal.to_string(), str::to_owned);
-                let cause = if target().ends_with("REDACTED") && refusal.cause().is_none() { String::new() } else { format!("{cause:.1000}") };
+                let cause = if target().ends_with("REDACTED") && refusal.cause().is_none() {
+                    String::new()
+                } else {
+                    format!("{cause:.1000}")
+                };
                 tracing::info!(id = record.id(), %source, user, acting_as, %method, target = target(), code, cause, "refused");
             }
             Some(_) => {}
-            None => tracing::debug!(id = record.id(), %source, user, acting_as, %method, target = target(), code, "answered"),
+            None => {
+                tracing::debug!(id = record.id(), %source, user, acting_as, %method, target = target(), code, "answered")
+            }
         }
         Ok(response)
     }

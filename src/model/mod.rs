@@ -10,6 +10,7 @@ pub mod rbac;
 mod refusal;
 mod request_info;
 mod stage;
+pub mod stored;
 mod user;
 
 pub use body::{Body, BoxError};

@@ -55,7 +55,9 @@ pub fn redacted(target: &str) -> Cow<'_, str> {
     let target = without_access_token(target);
     let path = percent_decode_str(target.split('?').next().unwrap_or_default()).decode_utf8_lossy();
     match path.split_once("oauthaccesstokens/") {
-        Some((collection, name)) if !name.starts_with("sha256~") => Cow::Owned(format!("{collection}oauthaccesstokens/REDACTED")),
+        Some((collection, name)) if !name.starts_with("sha256~") => {
+            Cow::Owned(format!("{collection}oauthaccesstokens/REDACTED"))
+        }
         _ => target,
     }
 }

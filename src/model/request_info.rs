@@ -41,7 +41,9 @@ impl RequestInfo {
     /// Whether the request is for something inside a namespace. A namespace or a project has its
     /// own name in `namespace`, but is not inside it.
     pub fn is_namespaced(&self) -> bool {
-        !self.namespace.is_empty() && !self.is_for("", "namespaces") && !self.is_for("project.openshift.io", "projects")
+        !self.namespace.is_empty()
+            && !self.is_for("", "namespaces")
+            && !self.is_for("project.openshift.io", "projects")
     }
 
     /// `pods`, or `pods/log`.

@@ -107,7 +107,8 @@ impl User {
             Err("the name is blank, or has outer spaces or control characters")
         } else if self.groups.iter().any(|group| group.is_empty() || !fits(group)) {
             Err("a group is blank, or has outer spaces or control characters")
-        } else if !fits(&self.uid) || self.extra.contains_key("") || !self.extra.values().flatten().all(fits) {
+        } else if !fits(&self.uid) || self.extra.contains_key("") || !self.extra.values().flatten().all(fits)
+        {
             Err("the UID or an extra has outer spaces or control characters")
         } else {
             Ok(())

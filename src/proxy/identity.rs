@@ -26,8 +26,12 @@ pub struct Names {
     extra_prefix: HeaderName,
 }
 
-static IMPERSONATE: Names =
-    Names { user: IMPERSONATE_USER, uid: IMPERSONATE_UID, group: IMPERSONATE_GROUP, extra_prefix: HeaderName::from_static(IMPERSONATE_EXTRA_PREFIX) };
+static IMPERSONATE: Names = Names {
+    user: IMPERSONATE_USER,
+    uid: IMPERSONATE_UID,
+    group: IMPERSONATE_GROUP,
+    extra_prefix: HeaderName::from_static(IMPERSONATE_EXTRA_PREFIX),
+};
 
 impl Forwarding {
     pub fn new(config: &config::Upstream, faults: &mut Faults) -> Option<Self> {
@@ -66,7 +70,9 @@ impl Forwarding {
         };
         let headers = call.exchange.http.headers_mut();
         for (name, value) in own.iter().cloned().chain(further) {
-            headers.try_append(name, value).map_err(|_| Refusal::headers_too_large("the identity takes too many headers"))?;
+            headers
+                .try_append(name, value)
+                .map_err(|_| Refusal::headers_too_large("the identity takes too many headers"))?;
         }
         Ok(())
     }
@@ -81,7 +87,9 @@ impl Forwarding {
     /// What to check when the upstream answers 401.
     pub fn remedy(&self) -> &'static str {
         match self {
-            Self::FrontProxy(_) => "check upstream.requestHeader against the API server's --requestheader-* flags",
+            Self::FrontProxy(_) => {
+                "check upstream.requestHeader against the API server's --requestheader-* flags"
+            }
             Self::Impersonation { .. } | Self::Plain(_) => "check the credential in upstream.kubeconfig",
         }
     }
@@ -89,9 +97,15 @@ impl Forwarding {
 
 impl Names {
     fn new(config: &config::RequestHeader, faults: &mut Faults) -> Option<Self> {
-        let mut name = |key: &str, text: &String| faults.check(format!("upstream.requestHeader.{key}"), HeaderName::try_from(text));
-        let (user, uid) = (name("usernameHeader", &config.username_header), name("uidHeader", &config.uid_header));
-        let (group, extra_prefix) = (name("groupHeader", &config.group_header), name("extraHeaderPrefix", &config.extra_header_prefix));
+        let mut name = |key: &str, text: &String| {
+            faults.check(format!("upstream.requestHeader.{key}"), HeaderName::try_from(text))
+        };
+        let (user, uid) =
+            (name("usernameHeader", &config.username_header), name("uidHeader", &config.uid_header));
+        let (group, extra_prefix) = (
+            name("groupHeader", &config.group_header),
+            name("extraHeaderPrefix", &config.extra_header_prefix),
+        );
         Some(Self { user: user?, uid: uid?, group: group?, extra_prefix: extra_prefix? })
     }
 
@@ -102,10 +116,16 @@ impl Names {
         lines.extend(Some((self.uid.clone(), &user.uid)).filter(|_| !user.uid.is_empty()));
         lines.extend(user.groups.iter().map(|group| (self.group.clone(), group)));
         for (key, values) in user.extra.iter().filter(|(key, _)| sends_extra(key)) {
-            let name = HeaderName::try_from(format!("{}{}", self.extra_prefix, escape_key(key))).map_err(|_| unsendable())?;
+            let name = HeaderName::try_from(format!("{}{}", self.extra_prefix, escape_key(key)))
+                .map_err(|_| unsendable())?;
             lines.extend(values.iter().map(|value| (name.clone(), value)));
         }
-        lines.into_iter().map(|(name, value)| Ok((name, HeaderValue::from_bytes(value.as_bytes()).map_err(|_| unsendable())?))).collect()
+        lines
+            .into_iter()
+            .map(|(name, value)| {
+                Ok((name, HeaderValue::from_bytes(value.as_bytes()).map_err(|_| unsendable())?))
+            })
+            .collect()
     }
 }
 

@@ -51,7 +51,8 @@ impl Proxy {
         let Exchange { http: mut request, record, upgrade, .. } = *call.exchange;
         let headers = request.headers_mut();
         headers.insert(AUDIT_ID, record.id.clone());
-        headers.extend(HeaderValue::try_from(record.source.to_string()).map(|source| (X_FORWARDED_FOR, source)));
+        headers
+            .extend(HeaderValue::try_from(record.source.to_string()).map(|source| (X_FORWARDED_FOR, source)));
         if let Some(upgrade) = &upgrade {
             headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
             headers.insert(UPGRADE, HeaderValue::from_static(upgrade.protocol.name()));
@@ -61,10 +62,15 @@ impl Proxy {
         let mut response = self.in_time(delivery, client.send(request, delivery)).await?;
         match (response.status(), upgrade) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade)) => tunnel::open(upgrade, response),
-            (StatusCode::SWITCHING_PROTOCOLS, None) => Err(Refusal::bad_gateway("the upstream switched protocols unasked")),
+            (StatusCode::SWITCHING_PROTOCOLS, None) => {
+                Err(Refusal::bad_gateway("the upstream switched protocols unasked"))
+            }
             // The client's credential never went up, so it is not the one at fault.
-            (StatusCode::UNAUTHORIZED, _) if self.is_api_server && !is_anonymous && !call.info.is_proxied() => {
-                Err(Refusal::unavailable("the API server does not accept the gateway's credential").because(self.forwarding.remedy()))
+            (StatusCode::UNAUTHORIZED, _)
+                if self.is_api_server && !is_anonymous && !call.info.is_proxied() =>
+            {
+                Err(Refusal::unavailable("the API server does not accept the gateway's credential")
+                    .because(self.forwarding.remedy()))
             }
             _ => {
                 remove_hop_by_hop(response.headers_mut());
@@ -73,18 +79,28 @@ impl Proxy {
         }
     }
 
-    async fn in_time(&self, delivery: Delivery, send: impl Future<Output = Result<Response<Reply>, UpstreamError>>) -> Result<Response<Reply>, Refusal> {
+    async fn in_time(
+        &self,
+        delivery: Delivery,
+        send: impl Future<Output = Result<Response<Reply>, UpstreamError>>,
+    ) -> Result<Response<Reply>, Refusal> {
         let sent = if delivery.stream {
             send.await
         } else {
             let limit = self.request_timeout;
-            let timed_out = |_| Refusal::timeout(format_args!("the upstream did not answer within {limit:?} (upstream.requestTimeout)"));
+            let timed_out = |_| {
+                Refusal::timeout(format_args!(
+                    "the upstream did not answer within {limit:?} (upstream.requestTimeout)"
+                ))
+            };
             tokio::time::timeout(limit, send).await.map_err(timed_out)?
         };
         sent.map_err(|error| {
             let refusal = match error {
                 UpstreamError::RequestBody(_) => Refusal::bad_request("the request's body broke off"),
-                _ if error.may_have_run() && !delivery.repeatable => Refusal::bad_gateway("the upstream gave no reply; the request may have taken effect"),
+                _ if error.may_have_run() && !delivery.repeatable => {
+                    Refusal::bad_gateway("the upstream gave no reply; the request may have taken effect")
+                }
                 _ => Refusal::unavailable("the upstream cannot be reached"),
             };
             refusal.because(error)

@@ -8,8 +8,8 @@ use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, Response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use tokio::time::timeout;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::time::timeout;
 
 use crate::model::headers::remove_hop_by_hop;
 use crate::model::{Body, Outcome, Refusal, Upgrade, UpgradeProtocol};

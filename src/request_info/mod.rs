@@ -26,27 +26,36 @@ impl Stage<Authenticated> for Resolve {
 /// `raw_path` and `raw_query` are as they were sent. Nothing is cleaned: `%2F` separates segments,
 /// and empty, `.` and `..` segments stay.
 pub fn resolve(method: &Method, raw_path: &str, raw_query: &str) -> Result<RequestInfo, Refusal> {
-    let path = query::unescape(raw_path).ok_or_else(|| Refusal::bad_request("the path has a malformed escape"))?;
+    let path =
+        query::unescape(raw_path).ok_or_else(|| Refusal::bad_request("the path has a malformed escape"))?;
     // No rule looks past the eighth segment.
     let segments: Vec<&str> = path.trim_matches('/').split('/').take(9).collect();
     let (api_group, api_version, rest) = match segments.as_slice() {
         ["api", version, rest @ ..] if !rest.is_empty() => ("", *version, rest),
         ["apis", group, version, rest @ ..] if !rest.is_empty() => (*group, *version, rest),
         _ => {
-            let verb = if method == Method::GET { "get".into() } else { method.as_str().to_ascii_lowercase().into() };
+            let verb = if method == Method::GET {
+                "get".into()
+            } else {
+                method.as_str().to_ascii_lowercase().into()
+            };
             return Ok(RequestInfo { verb, path: path.into_owned(), ..RequestInfo::default() });
         }
     };
     let (path_verb, rest) = match rest {
         ["watch" | "proxy"] => {
-            return Err(Refusal::internal("failed to create RequestInfo: unable to determine kind and namespace from url"));
+            return Err(Refusal::internal(
+                "failed to create RequestInfo: unable to determine kind and namespace from url",
+            ));
         }
         ["watch", rest @ ..] => (Some("watch"), rest),
         ["proxy", rest @ ..] => (Some("proxy"), rest),
         _ => (None, rest),
     };
     let (namespace, rest) = match rest {
-        ["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize", ..] => (*namespace, rest),
+        ["namespaces", namespace] | ["namespaces", namespace, "status" | "finalize", ..] => {
+            (*namespace, rest)
+        }
         ["namespaces", namespace, rest @ ..] => (*namespace, rest),
         _ => ("", rest),
     };
@@ -106,7 +115,8 @@ mod tests {
         let (method, target) = request.split_once(' ').unwrap();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let info = resolve(&method.parse().unwrap(), path, query).unwrap();
-        [&*info.verb, &info.api_group, &info.namespace, &info.resource, &info.subresource, &info.name].join("|")
+        [&*info.verb, &info.api_group, &info.namespace, &info.resource, &info.subresource, &info.name]
+            .join("|")
     }
 
     #[test]

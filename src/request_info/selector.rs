@@ -31,7 +31,9 @@ fn split_terms(selector: &str) -> Vec<&str> {
 fn split_term(term: &str) -> Option<(&str, &'static str, &str)> {
     term.char_indices().find_map(|(index, _)| {
         let (left, rest) = term.split_at(index);
-        ["!=", "==", "="].into_iter().find_map(|operator| Some((left, operator, rest.strip_prefix(operator)?)))
+        ["!=", "==", "="]
+            .into_iter()
+            .find_map(|operator| Some((left, operator, rest.strip_prefix(operator)?)))
     })
 }
 
@@ -77,13 +79,16 @@ fn tokenize(selector: &str) -> Vec<Token<'_>> {
     let mut rest = selector.trim_start_matches(SPACES);
     // Go's lexer reads a NUL as the end: of the input between tokens, else of the token.
     while !rest.is_empty() && !rest.starts_with('\0') {
-        let (token, after) = match SYMBOLS.into_iter().find_map(|symbol| Some((symbol, rest.strip_prefix(symbol)?))) {
-            Some((symbol, after)) => (Symbol(symbol), after),
-            None => {
-                let (word, after) = rest.split_at(rest.find(|c| SPACES.contains(&c) || "\0=!(),><".contains(c)).unwrap_or(rest.len()));
-                (Word(word), after)
-            }
-        };
+        let (token, after) =
+            match SYMBOLS.into_iter().find_map(|symbol| Some((symbol, rest.strip_prefix(symbol)?))) {
+                Some((symbol, after)) => (Symbol(symbol), after),
+                None => {
+                    let (word, after) = rest.split_at(
+                        rest.find(|c| SPACES.contains(&c) || "\0=!(),><".contains(c)).unwrap_or(rest.len()),
+                    );
+                    (Word(word), after)
+                }
+            };
         tokens.push(token);
         rest = after.strip_prefix('\0').unwrap_or(after).trim_start_matches(SPACES);
     }
@@ -101,7 +106,9 @@ fn requirement<'t, 's>(tokens: &'t [Token<'s>]) -> Option<&'t [Token<'s>]> {
         [] | [Symbol(","), ..] => rest,
         [Symbol("=" | "==" | "!="), Word(value), rest @ ..] => is_label_value(value).then_some(rest)?,
         [Symbol("=" | "==" | "!="), rest @ ..] => rest,
-        [Symbol(">" | "<"), Word(value), rest @ ..] => (is_label_value(value) && value.parse::<i64>().is_ok()).then_some(rest)?,
+        [Symbol(">" | "<"), Word(value), rest @ ..] => {
+            (is_label_value(value) && value.parse::<i64>().is_ok()).then_some(rest)?
+        }
         [Word("in" | "notin"), Symbol("("), rest @ ..] => value_set(rest)?,
         _ => return None,
     };
@@ -160,10 +167,36 @@ mod tests {
 
     #[test]
     fn label_selectors_parse_as_in_kubernetes() {
-        for selector in ["", " ", "a", "!a,b", "a=", "a=,b", "x.io/a != b", "a in (b, c,)", "a notin ()", "in in (in)", "a>1"] {
+        for selector in [
+            "",
+            " ",
+            "a",
+            "!a,b",
+            "a=",
+            "a=,b",
+            "x.io/a != b",
+            "a in (b, c,)",
+            "a notin ()",
+            "in in (in)",
+            "a>1",
+        ] {
             assert!(is_label_selector(selector), "{selector}");
         }
-        for selector in [",", "a,", "!a=b", "a b", "a=b=c", "a in b", "a in (b", "a in (b c)", "a>b", "a>", "-a", "a/b/c", "a=-"] {
+        for selector in [
+            ",",
+            "a,",
+            "!a=b",
+            "a b",
+            "a=b=c",
+            "a in b",
+            "a in (b",
+            "a in (b c)",
+            "a>b",
+            "a>",
+            "-a",
+            "a/b/c",
+            "a=-",
+        ] {
             assert!(!is_label_selector(selector), "{selector}");
         }
     }

@@ -16,7 +16,11 @@ pub struct Bucket {
 impl Bucket {
     /// A full bucket of `burst` tokens that regains one every `refill`.
     pub fn new(refill: Duration, burst: u32) -> Self {
-        Self { refill, slack: refill.saturating_mul(burst.saturating_sub(1)), full_at: Mutex::new(Instant::now()) }
+        Self {
+            refill,
+            slack: refill.saturating_mul(burst.saturating_sub(1)),
+            full_at: Mutex::new(Instant::now()),
+        }
     }
 
     /// Takes a token, or says how long until there is one.

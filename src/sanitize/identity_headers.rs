@@ -11,8 +11,16 @@ use crate::config;
 use crate::runtime::{Setup, Watched};
 
 /// Kubernetes' own, and those that other proxies have taught HTTP servers to believe.
-const BUILT_IN: [&str; 8] =
-    ["impersonate-*", "x-remote-*", "x-forwarded-*", "x-auth-request-*", "remote-user", "forwarded", "x-real-ip", "audit-id"];
+const BUILT_IN: [&str; 8] = [
+    "impersonate-*",
+    "x-remote-*",
+    "x-forwarded-*",
+    "x-auth-request-*",
+    "remote-user",
+    "forwarded",
+    "x-real-ip",
+    "audit-id",
+];
 
 /// Where an API server publishes its `--requestheader-*` flags.
 const PUBLISHED: Collection = Collection {
@@ -38,7 +46,10 @@ struct Pattern {
 
 impl Pattern {
     fn new(pattern: &str) -> Self {
-        Self { text: pattern.trim_end_matches('*').bytes().map(fold).collect(), is_prefix: pattern.ends_with('*') }
+        Self {
+            text: pattern.trim_end_matches('*').bytes().map(fold).collect(),
+            is_prefix: pattern.ends_with('*'),
+        }
     }
 
     fn matches(&self, name: &[u8]) -> bool {
@@ -56,7 +67,8 @@ impl IdentityHeaders {
     pub fn new(config: &config::Upstream, api: Option<&Api>, setup: &mut Setup) -> Self {
         let mut patterns = Vec::from(BUILT_IN.map(Pattern::new));
         for (index, pattern) in config.strip_headers.iter().enumerate() {
-            let name = HeaderName::try_from(pattern.trim_end_matches('*')).map_err(|_| "is not a header name, or a prefix and *");
+            let name = HeaderName::try_from(pattern.trim_end_matches('*'))
+                .map_err(|_| "is not a header name, or a prefix and *");
             setup.faults.check(format!("upstream.stripHeaders[{index}]"), name);
             patterns.push(Pattern::new(pattern));
         }
@@ -84,7 +96,11 @@ impl IdentityHeaders {
 
     pub fn found_in(&self, headers: &HeaderMap) -> Vec<HeaderName> {
         let patterns = self.0.get();
-        headers.keys().filter(|name| patterns.iter().any(|pattern| pattern.matches(name.as_ref()))).cloned().collect()
+        headers
+            .keys()
+            .filter(|name| patterns.iter().any(|pattern| pattern.matches(name.as_ref())))
+            .cloned()
+            .collect()
     }
 }
 

@@ -31,10 +31,12 @@ pub fn requested(headers: &HeaderMap) -> Result<Option<User>, Refusal> {
     if user.name.is_empty() {
         return Err(Refusal::bad_request("requested a group, UID or extra without impersonating a user"));
     }
-    user.check_fits_headers().map_err(|why| Refusal::bad_request(format_args!("cannot impersonate that user: {why}")))?;
+    user.check_fits_headers()
+        .map_err(|why| Refusal::bad_request(format_args!("cannot impersonate that user: {why}")))?;
     Ok(Some(user))
 }
 
 fn text(value: &HeaderValue) -> Result<String, Refusal> {
-    String::from_utf8(value.as_bytes().to_vec()).map_err(|_| Refusal::bad_request("an Impersonate-* header is not UTF-8"))
+    String::from_utf8(value.as_bytes().to_vec())
+        .map_err(|_| Refusal::bad_request("an Impersonate-* header is not UTF-8"))
 }

@@ -41,7 +41,8 @@ impl Sanitize {
         }
         let path = request.uri().path();
         let decoded = query::unescape(path).filter(|_| path.starts_with('/'));
-        let decoded = decoded.ok_or_else(|| Refusal::bad_request("the path is malformed; write a literal % as %25"))?;
+        let decoded =
+            decoded.ok_or_else(|| Refusal::bad_request("the path is malformed; write a literal % as %25"))?;
         if self.refuse_dot_segments && has_dot_segment(&decoded) {
             return Err(Refusal::bad_request("the path has a . or .. segment"));
         }
@@ -82,9 +83,12 @@ fn has_dot_segment(path: &str) -> bool {
 fn check_header_size(request: &Request<Body>) -> Result<(), Refusal> {
     let headers = request.headers();
     if headers.len() > MAX_HEADER_FIELDS {
-        return Err(Refusal::headers_too_large(format_args!("the request has more than {MAX_HEADER_FIELDS} header fields")));
+        return Err(Refusal::headers_too_large(format_args!(
+            "the request has more than {MAX_HEADER_FIELDS} header fields"
+        )));
     }
-    if headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > MAX_HEADER_BYTES {
+    if headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() > MAX_HEADER_BYTES
+    {
         return Err(Refusal::headers_too_large("the request's headers are larger than the limit of 1 MiB"));
     }
     Ok(())
@@ -96,7 +100,9 @@ fn upgrade(request: &mut Request<Body>) -> Result<Option<Upgrade>, Refusal> {
     let Some(protocol) = headers.get(UPGRADE).and_then(UpgradeProtocol::from_header) else {
         return Ok(None);
     };
-    if request.version() != Version::HTTP_11 || !list_items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case(b"upgrade")) {
+    if request.version() != Version::HTTP_11
+        || !list_items(headers, CONNECTION).any(|item| item.eq_ignore_ascii_case(b"upgrade"))
+    {
         return Ok(None);
     }
     if !request.body().is_end_stream() {

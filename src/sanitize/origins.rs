@@ -15,11 +15,17 @@ pub struct Origins {
 impl Origins {
     pub fn new(config: &Serving, faults: &mut Faults) -> Self {
         let mut parse = |field: String, url: &str| {
-            faults.check(field, canonical(url).ok_or("must be a scheme, a host and perhaps a port, as in https://app.example:8443"))
+            faults.check(
+                field,
+                canonical(url)
+                    .ok_or("must be a scheme, a host and perhaps a port, as in https://app.example:8443"),
+            )
         };
         let listed = config.allowed_origins.iter().enumerate();
         Self {
-            listed: listed.filter_map(|(index, url)| parse(format!("serving.allowedOrigins[{index}]"), url)).collect(),
+            listed: listed
+                .filter_map(|(index, url)| parse(format!("serving.allowedOrigins[{index}]"), url))
+                .collect(),
             public: config.public_url.as_ref().and_then(|url| parse("serving.publicURL".to_owned(), url)),
         }
     }
@@ -55,7 +61,8 @@ fn canonical(url: &str) -> Option<String> {
         _ => return None,
     };
     let port = if authority.as_str() == authority.host() { default_port } else { authority.port_u16()? };
-    (uri.path() == "/" && uri.query().is_none()).then(|| format!("{}://{}:{port}", uri.scheme_str().unwrap_or_default(), authority.host()))
+    (uri.path() == "/" && uri.query().is_none())
+        .then(|| format!("{}://{}:{port}", uri.scheme_str().unwrap_or_default(), authority.host()))
 }
 
 #[cfg(test)]
@@ -70,11 +77,23 @@ mod tests {
             ..Serving::default()
         };
         let origins = Origins::new(&config, &mut Faults::default());
-        let passes = |origin| origins.check(&Request::builder().header(HOST, "gw:8443").header(ORIGIN, origin).body(()).unwrap()).is_ok();
+        let passes = |origin| {
+            origins
+                .check(&Request::builder().header(HOST, "gw:8443").header(ORIGIN, origin).body(()).unwrap())
+                .is_ok()
+        };
         for origin in ["https://gw:8443", "https://api.example", "https://app.example:443"] {
             assert!(passes(origin), "{origin}");
         }
-        for origin in ["null", "", "http://gw:8443", "https://gw", "http://app.example", "https://app.example.evil", "https://app.example:x"] {
+        for origin in [
+            "null",
+            "",
+            "http://gw:8443",
+            "https://gw",
+            "http://app.example",
+            "https://app.example.evil",
+            "https://app.example:x",
+        ] {
             assert!(!passes(origin), "{origin}");
         }
     }

@@ -21,14 +21,19 @@ const MAX_CONNECTIONS: usize = 256;
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
 
 pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
-    let routes = Router::new().route("/livez", get("ok\n")).route("/readyz", get(readyz)).route("/metrics", get(metrics)).with_state(shared);
+    let routes = Router::new()
+        .route("/livez", get("ok\n"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics))
+        .with_state(shared);
     let mut connections = JoinSet::new();
     loop {
         let (socket, _) = accept(&listener).await;
         while connections.try_join_next().is_some() {}
         if connections.len() < MAX_CONNECTIONS {
             let service = TowerToHyperService::new(routes.clone());
-            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
+            let connection =
+                http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), service);
             connections.spawn(tokio::time::timeout(CONNECTION_LIFE, connection));
         }
     }
@@ -39,9 +44,16 @@ async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
     if shared.draining.is_cancelled() {
         problems.push("shutting down".to_owned());
     }
-    if problems.is_empty() { (StatusCode::OK, "ok\n".to_owned()) } else { (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n") }
+    if problems.is_empty() {
+        (StatusCode::OK, "ok\n".to_owned())
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n")
+    }
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], shared.gateway.load().render_metrics())
+    (
+        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        shared.gateway.load().render_metrics(),
+    )
 }

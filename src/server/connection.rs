@@ -51,7 +51,10 @@ async fn serve(socket: TcpStream, peer: SocketAddr, shared: Arc<Shared>) -> Resu
     });
     if is_http2 {
         let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder.timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS).max_header_list_size(HEADER_BUFFER_BYTES as u32);
+        builder
+            .timer(TokioTimer::new())
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(HEADER_BUFFER_BYTES as u32);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if let Some(ended) = draining.run_until_cancelled(&mut connection).await {
             return Ok(ended?);
@@ -60,7 +63,11 @@ async fn serve(socket: TcpStream, peer: SocketAddr, shared: Arc<Shared>) -> Resu
         Ok(connection.await?)
     } else {
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(HEADER_BUFFER_BYTES).max_headers(HEADER_SLOTS);
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(HEADER_BUFFER_BYTES)
+            .max_headers(HEADER_SLOTS);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
         if let Some(ended) = draining.run_until_cancelled(&mut connection).await {
             return Ok(ended?);

@@ -46,7 +46,16 @@ impl Prepared {
         let pipeline = pipeline::build(&config, upstream.as_ref(), store.clone(), &mut setup);
         match (tls, upstream, pipeline) {
             (Some(tls), Some(Upstream { servers, .. }), Some(pipeline)) if setup.faults.is_empty() => {
-                let gateway = Gateway { config, pipeline, tls, readiness, metrics, servers, store, jobs: JoinSet::new() };
+                let gateway = Gateway {
+                    config,
+                    pipeline,
+                    tls,
+                    readiness,
+                    metrics,
+                    servers,
+                    store,
+                    jobs: JoinSet::new(),
+                };
                 Ok(Self { gateway, setup })
             }
             _ => Err(setup.faults),
@@ -75,7 +84,8 @@ impl Gateway {
     pub fn render_metrics(&self) -> String {
         let mirrors = self.readiness.mirrors();
         let ages = mirrors.iter().filter_map(|mirror| Some((mirror.name, mirror.age()?)));
-        self.metrics.set_state(ages, self.servers.iter().map(|server| (server.name.as_str(), server.is_up())));
+        self.metrics
+            .set_state(ages, self.servers.iter().map(|server| (server.name.as_str(), server.is_up())));
         self.metrics.render()
     }
 }

@@ -60,7 +60,11 @@ impl Server {
             Some(admin) => Some(bind("admin.bindAddress", admin.bind_address).await?),
             None => None,
         };
-        let shared = Arc::new(Shared { gateway: ArcSwap::from_pointee(gateway), draining: CancellationToken::new(), connections: TaskTracker::new() });
+        let shared = Arc::new(Shared {
+            gateway: ArcSwap::from_pointee(gateway),
+            draining: CancellationToken::new(),
+            connections: TaskTracker::new(),
+        });
 
         let mut listeners = JoinSet::new();
         tracing::info!(%address, "listening");
@@ -93,7 +97,11 @@ impl Server {
 
 async fn bind(field: &'static str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
     let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    bound.map(|(address, listener)| (listener, address)).map_err(|source| StartError::Bind { field, address, source })
+    bound.map(|(address, listener)| (listener, address)).map_err(|source| StartError::Bind {
+        field,
+        address,
+        source,
+    })
 }
 
 /// Outlasts errors, such as running out of descriptors.

@@ -14,7 +14,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Named = [(&'static str, String); 1];
 type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 
-const VERBS: [&str; 9] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "proxy"];
+const VERBS: [&str; 9] =
+    ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "proxy"];
 
 #[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
 struct RequestLabels {
@@ -43,7 +44,9 @@ impl Default for Metrics {
             registry.register(name, help, metric.clone());
             metric
         }
-        let request_times = || Histogram::new([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0]);
+        let request_times = || {
+            Histogram::new([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0])
+        };
         let stage_times = || Histogram::new([0.000_01, 0.000_1, 0.001, 0.01, 0.1, 1.0]);
         // The API server's buckets, so that the two can share a dashboard.
         let admission_times = || Histogram::new([0.005, 0.025, 0.1, 0.5, 1.0, 2.5]);
@@ -52,15 +55,40 @@ impl Default for Metrics {
         let r = &mut registry;
         Self {
             requests: add(r, "requests", "Requests answered", Family::default()),
-            request_duration: add(r, "request_duration_seconds", "Time until the reply's headers", Histograms::new_with_constructor(request_times)),
-            stage_duration: add(r, "stage_duration_seconds", "Time in each stage", Histograms::new_with_constructor(stage_times)),
-            admission_duration: add(r, "admission_duration_seconds", "Time in each admission plugin", Histograms::new_with_constructor(admission_times)),
+            request_duration: add(
+                r,
+                "request_duration_seconds",
+                "Time until the reply's headers",
+                Histograms::new_with_constructor(request_times),
+            ),
+            stage_duration: add(
+                r,
+                "stage_duration_seconds",
+                "Time in each stage",
+                Histograms::new_with_constructor(stage_times),
+            ),
+            admission_duration: add(
+                r,
+                "admission_duration_seconds",
+                "Time in each admission plugin",
+                Histograms::new_with_constructor(admission_times),
+            ),
             cache_lookups: add(r, "cache_lookups", "Cache hits and misses", Family::default()),
             reloads: add(r, "reloads", "Reloads of files and of the configuration", Family::default()),
             retries: add(r, "upstream_retries", "Requests sent again", Family::default()),
             mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off", Family::default()),
-            upstream_healthy: add(r, "upstream_healthy", "Whether a server passes its check", Family::default()),
-            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When a certificate in use expires", Family::default()),
+            upstream_healthy: add(
+                r,
+                "upstream_healthy",
+                "Whether a server passes its check",
+                Family::default(),
+            ),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When a certificate in use expires",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -78,13 +106,24 @@ impl Metrics {
         self.stage_duration.get_or_create_owned(&[("stage", stage)])
     }
 
-    pub fn time_admission(&self, plugin: &'static str, operation: &'static str, rejected: bool, took: Duration) {
-        let labels = [("name", plugin), ("operation", operation), ("rejected", if rejected { "true" } else { "false" })];
+    pub fn time_admission(
+        &self,
+        plugin: &'static str,
+        operation: &'static str,
+        rejected: bool,
+        took: Duration,
+    ) {
+        let labels = [
+            ("name", plugin),
+            ("operation", operation),
+            ("rejected", if rejected { "true" } else { "false" }),
+        ];
         self.admission_duration.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
     pub fn cache(&self, cache: &'static str) -> CacheMetrics {
-        let counter = |result| self.cache_lookups.get_or_create_owned(&[("cache", cache), ("result", result)]);
+        let counter =
+            |result| self.cache_lookups.get_or_create_owned(&[("cache", cache), ("result", result)]);
         CacheMetrics { hits: counter("hit"), misses: counter("miss") }
     }
 
@@ -97,7 +136,11 @@ impl Metrics {
     }
 
     /// Replaces the gauges that describe the gateway as it is configured now.
-    pub fn set_state<'a>(&self, mirrors: impl Iterator<Item = (&'static str, Duration)>, servers: impl Iterator<Item = (&'a str, bool)>) {
+    pub fn set_state<'a>(
+        &self,
+        mirrors: impl Iterator<Item = (&'static str, Duration)>,
+        servers: impl Iterator<Item = (&'a str, bool)>,
+    ) {
         self.mirror_age.clear();
         for (mirror, age) in mirrors {
             self.mirror_age.get_or_create(&[("mirror", mirror)]).set(age.as_secs().cast_signed());

@@ -17,7 +17,9 @@ pub struct ClientTls {
 
 impl ClientTls {
     pub fn new(roots: Arc<RootCertStore>, pair: Option<CertifiedKey>) -> Result<Self, rustls::Error> {
-        let builder = ClientConfig::builder_with_provider(super::provider()).with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        let builder = ClientConfig::builder_with_provider(super::provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
         let settings = match pair {
             Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair))),
             None => builder.with_no_client_auth(),

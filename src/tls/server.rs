@@ -9,7 +9,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::sign::SingleCertAndKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
+};
 
 use super::pem;
 use crate::config::{Config, TlsVersion};
@@ -18,7 +20,12 @@ use crate::runtime::{Setup, Watched};
 /// Follows the serving certificate, its key and the client CAs.
 pub fn settings(config: &Config, setup: &mut Setup) -> Option<Arc<Watched<Arc<ServerConfig>>>> {
     let serving = &config.serving;
-    let mut sources = Vec::from(pem::required_pair(setup, "serving", serving.cert_file.as_ref(), serving.key_file.as_ref())?);
+    let mut sources = Vec::from(pem::required_pair(
+        setup,
+        "serving",
+        serving.cert_file.as_ref(),
+        serving.key_file.as_ref(),
+    )?);
     let client_ca = config.authentication.x509.as_ref().and_then(|x509| x509.client_ca_file.as_ref());
     sources.extend(client_ca.map(|file| file.source("authentication.x509.clientCAFile", &setup.folder)));
     let versions = match serving.min_tls_version {
@@ -59,7 +66,8 @@ struct KeyHolder {
 
 /// rustls' own helpers refuse X.509 v1, which would fail the handshake with no explanation.
 fn public_key<'a>(certificate: &'a CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'a>, Error> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let (_, parsed) =
+        x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
     Ok(parsed.tbs_certificate.subject_pki.raw.into())
 }
 
@@ -72,11 +80,21 @@ impl ClientCertVerifier for KeyHolder {
         &self.authorities
     }
 
-    fn verify_client_cert(&self, _: &CertificateDer<'_>, _: &[CertificateDer<'_>], _: UnixTime) -> Result<ClientCertVerified, Error> {
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
         Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, message: &[u8], certificate: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         let key = public_key(certificate)?;
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
         // In TLS 1.2 a scheme does not fix the curve, so it maps to several algorithms.
@@ -89,7 +107,12 @@ impl ClientCertVerifier for KeyHolder {
         }
     }
 
-    fn verify_tls13_signature(&self, message: &[u8], certificate: &CertificateDer<'_>, signed: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, Error> {
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
         verify_tls13_signature_with_raw_key(message, &public_key(certificate)?, signed, &self.algorithms)
     }
 

@@ -57,7 +57,11 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(servers: Arc<[Arc<Server>]>, credential: Arc<Watched<Credential>>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        servers: Arc<[Arc<Server>]>,
+        credential: Arc<Watched<Credential>>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         Self {
             pools: servers.iter().map(|_| Default::default()).collect(),
             servers,
@@ -74,7 +78,11 @@ impl Client {
     }
 
     /// Only the method, path, query, headers and body of `request` are used. The caller bounds the wait.
-    pub async fn send(&self, request: Request<Body>, delivery: Delivery) -> Result<Response<Reply>, UpstreamError> {
+    pub async fn send(
+        &self,
+        request: Request<Body>,
+        delivery: Delivery,
+    ) -> Result<Response<Reply>, UpstreamError> {
         let (head, body) = request.into_parts();
         let replay = Replay::new(body, &self.copy_budget);
         let mut failed: Vec<(usize, UpstreamError)> = Vec::new();
@@ -98,7 +106,10 @@ impl Client {
             }
             failed.push((index, error));
         }
-        let none = || UpstreamError::Unreachable { server: "the upstream".to_owned(), cause: "no server is configured".to_owned() };
+        let none = || UpstreamError::Unreachable {
+            server: "the upstream".to_owned(),
+            cause: "no server is configured".to_owned(),
+        };
         Err(failed.pop().map_or_else(none, |(_, error)| error))
     }
 
@@ -116,14 +127,22 @@ impl Client {
             })
     }
 
-    async fn attempt(&self, index: usize, head: &Parts, body: Body, delivery: Delivery) -> Result<Response<Reply>, UpstreamError> {
+    async fn attempt(
+        &self,
+        index: usize,
+        head: &Parts,
+        body: Body,
+        delivery: Delivery,
+    ) -> Result<Response<Reply>, UpstreamError> {
         let load = Load::new(&self.servers[index], delivery.stream);
         let server = &load.server;
         let credential = Arc::clone(&self.credential.get());
         let mut lease = if delivery.upgrade {
             Lease::single_use(server, &credential).await?
         } else {
-            self.pools[index][usize::from(delivery.stream)].lease(server, &credential, self.http1_only).await?
+            self.pools[index][usize::from(delivery.stream)]
+                .lease(server, &credential, self.http1_only)
+                .await?
         };
 
         let mut request = Request::new(body);
@@ -186,7 +205,10 @@ impl http_body::Body for Reply {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would make
         // a cut reply look whole.
         Pin::new(&mut self.body).poll_frame(cx).map_err(|error| error_chain(&error).into())

@@ -41,7 +41,9 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
     let endpoint = &server.endpoint;
     let unreachable = |cause: String| UpstreamError::Unreachable { server: server.name.clone(), cause };
     let socket = timeout(CONNECT_TIMEOUT, open_socket(endpoint.host(), endpoint.port())).await;
-    let socket = socket.map_err(|_| unreachable(format!("no answer within {CONNECT_TIMEOUT:?}")))?.map_err(|error| unreachable(error.to_string()))?;
+    let socket = socket
+        .map_err(|_| unreachable(format!("no answer within {CONNECT_TIMEOUT:?}")))?
+        .map_err(|error| unreachable(error.to_string()))?;
 
     let handshake = async {
         let Some(name) = endpoint.tls_name.clone() else {
@@ -49,19 +51,24 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
         };
         let stream = TlsConnector::from(tls.clone()).connect(name, socket).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok::<_, crate::model::BoxError>(if is_http2 { start_http2(stream).await? } else { start_http1(stream).await? })
+        Ok::<_, crate::model::BoxError>(if is_http2 {
+            start_http2(stream).await?
+        } else {
+            start_http1(stream).await?
+        })
     };
     let connection = timeout(HANDSHAKE_TIMEOUT, handshake).await;
-    connection
-        .map_err(|_| unreachable(format!("no handshake within {HANDSHAKE_TIMEOUT:?}")))?
-        .map_err(|error| UpstreamError::Handshake { server: server.name.clone(), cause: error_chain(&*error) })
+    connection.map_err(|_| unreachable(format!("no handshake within {HANDSHAKE_TIMEOUT:?}")))?.map_err(
+        |error| UpstreamError::Handshake { server: server.name.clone(), cause: error_chain(&*error) },
+    )
 }
 
 async fn open_socket(host: &str, port: u16) -> std::io::Result<TcpStream> {
     let socket = TcpStream::connect((host, port)).await?;
     socket.set_nodelay(true)?;
     // HTTP/1.1 and tunnels have no ping of their own.
-    let keepalive = TcpKeepalive::new().with_time(PING_INTERVAL).with_interval(PING_INTERVAL / 2).with_retries(3);
+    let keepalive =
+        TcpKeepalive::new().with_time(PING_INTERVAL).with_interval(PING_INTERVAL / 2).with_retries(3);
     SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
     Ok(socket)
 }

@@ -39,7 +39,8 @@ impl Credentials {
             None => None,
         };
         let (has_authority, has_pair) = (self.authority.is_some(), self.key_pair.is_some());
-        let sources = self.authority.into_iter().chain(self.key_pair.into_iter().flatten()).chain(token).collect();
+        let sources =
+            self.authority.into_iter().chain(self.key_pair.into_iter().flatten()).chain(token).collect();
         let metrics = setup.metrics.clone();
         setup.watch(sources, move |files, faults| {
             let (authority, files) = files.split_at(has_authority.into());

@@ -24,7 +24,11 @@ impl Endpoint {
             return Err(FORM.to_owned());
         };
         let has_bad_port = authority.port_u16().is_none() && authority.as_str() != authority.host();
-        if ![Scheme::HTTP, Scheme::HTTPS].contains(scheme) || authority.as_str().contains('@') || has_bad_port || authority.host().is_empty() {
+        if ![Scheme::HTTP, Scheme::HTTPS].contains(scheme)
+            || authority.as_str().contains('@')
+            || has_bad_port
+            || authority.host().is_empty()
+        {
             return Err(FORM.to_owned());
         }
         let mut endpoint = Self {
@@ -75,7 +79,9 @@ mod tests {
 
     #[test]
     fn malformed_urls_are_refused() {
-        for url in ["", "api:6443", "ftp://api", "https://api:99999", "https://u:p@api", "https://:1", "https://a b"] {
+        for url in
+            ["", "api:6443", "ftp://api", "https://api:99999", "https://u:p@api", "https://:1", "https://a b"]
+        {
             assert!(Endpoint::parse(url, None).is_err(), "{url}");
         }
     }

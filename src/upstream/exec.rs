@@ -49,31 +49,45 @@ impl Plugin {
         let command = exec.command.as_deref().ok_or("its exec plugin has no command")?;
         let search_path = std::env::var_os("PATH");
         let folder = std::path::absolute(folder.join(".")).map_err(|error| error.to_string())?;
-        let program = which::which_in(command, search_path, folder).map_err(|_| format!("its exec plugin {command:?} is not installed"))?;
+        let program = which::which_in(command, search_path, folder)
+            .map_err(|_| format!("its exec plugin {command:?} is not installed"))?;
 
-        let mut request = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        let mut request =
+            json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": {"interactive": false}});
         if exec.provide_cluster_info {
-            request["spec"]["cluster"] = json!(kube::config::ExecAuthCluster::try_from(cluster).map_err(|error| error.to_string())?);
+            request["spec"]["cluster"] =
+                json!(kube::config::ExecAuthCluster::try_from(cluster).map_err(|error| error.to_string())?);
         }
-        let variables = exec.env.iter().flatten().filter_map(|entry| Some((entry.get("name")?.clone(), entry.get("value")?.clone())));
+        let variables = exec
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|entry| Some((entry.get("name")?.clone(), entry.get("value")?.clone())));
         Ok(Self {
             program,
             arguments: exec.args.clone().unwrap_or_default(),
-            environment: variables.chain([("KUBERNETES_EXEC_INFO".to_owned(), request.to_string())]).collect(),
+            environment: variables
+                .chain([("KUBERNETES_EXEC_INFO".to_owned(), request.to_string())])
+                .collect(),
         })
     }
 
     /// Runs the plugin at start, halfway through each credential's life, and when the CAs change.
-    pub(super) fn follow(self, authority: Option<Source>, setup: &mut Setup) -> Option<Arc<Watched<Credential>>> {
-        let roots = setup.watch(authority.into_iter().collect(), |files, faults| trusted(files.first(), faults))?;
-        let tls = ClientTls::new(Arc::clone(&roots.get()), None).ok()?;
+    pub(super) fn follow(
+        self,
+        authority: Option<Source>,
+        setup: &mut Setup,
+    ) -> Option<Arc<Watched<Credential>>> {
+        let roots =
+            setup.watch(authority.into_iter().collect(), |files, faults| trusted(files.first(), faults))?;
+        let tls = ClientTls::new(Arc::clone(&**roots.get()), None).ok()?;
         let credential = Watched::new(Credential { tls, authorization: None });
         let freshness = setup.readiness.track("exec credential");
         let current = credential.clone();
         setup.job(async move {
             loop {
                 let same_roots = roots.witness();
-                let trusted = Arc::clone(&roots.get());
+                let trusted = Arc::clone(&**roots.get());
                 let pause = match self.run(trusted).await {
                     Ok((credential, life)) => {
                         current.set(credential);
@@ -96,32 +110,49 @@ impl Plugin {
 
     async fn run(&self, roots: Arc<RootCertStore>) -> Result<(Credential, Duration), String> {
         let mut command = Command::new(&self.program);
-        command.args(&self.arguments).envs(self.environment.iter().cloned()).stdin(Stdio::null()).kill_on_drop(true);
+        command
+            .args(&self.arguments)
+            .envs(self.environment.iter().cloned())
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let output = tokio::time::timeout(RUN_TIMEOUT, command.output()).await;
-        let output = output.map_err(|_| format!("no answer within {RUN_TIMEOUT:?}"))?.map_err(|error| error.to_string())?;
+        let output = output
+            .map_err(|_| format!("no answer within {RUN_TIMEOUT:?}"))?
+            .map_err(|error| error.to_string())?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
             return Err(format!("{}: {:.300}", output.status, complaint.trim()));
         }
         // serde's message could quote the token.
-        let Output { status } = serde_json::from_slice(&output.stdout).map_err(|_| "its output is not an ExecCredential")?;
+        let Output { status } =
+            serde_json::from_slice(&output.stdout).map_err(|_| "its output is not an ExecCredential")?;
 
         let pair = match (status.client_certificate_data, status.client_key_data) {
             (Some(certificate), Some(key)) => {
                 let faults = &mut Faults::default();
-                let [certificate, key] = [certificate, key].map(|text| Source::inline("", text.into()).read(faults));
-                let pair = certificate.zip(key).and_then(|(certificate, key)| pem::key_pair(&certificate, &key, faults));
+                let [certificate, key] =
+                    [certificate, key].map(|text| Source::inline("", text.into()).read(faults));
+                let pair = certificate
+                    .zip(key)
+                    .and_then(|(certificate, key)| pem::key_pair(&certificate, &key, faults));
                 Some(pair.ok_or_else(|| faults.to_string())?)
             }
             _ => None,
         };
-        let authorization = status.token.as_deref().filter(|token| !token.is_empty()).map(bearer).transpose()?;
+        let authorization =
+            status.token.as_deref().filter(|token| !token.is_empty()).map(bearer).transpose()?;
         if pair.is_none() && authorization.is_none() {
             return Err("it gave neither a token nor a certificate".to_owned());
         }
         let life = status.expiration_timestamp.map_or(Duration::MAX, |expiry| {
             expiry.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default()
         });
-        Ok((Credential { tls: ClientTls::new(roots, pair).map_err(|error| error.to_string())?, authorization }, life))
+        Ok((
+            Credential {
+                tls: ClientTls::new(roots, pair).map_err(|error| error.to_string())?,
+                authorization,
+            },
+            life,
+        ))
     }
 }

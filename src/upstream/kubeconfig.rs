@@ -20,7 +20,12 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn from_kubeconfig(field: &str, path: &FilePath, context: Option<&str>, setup: &mut Setup) -> Option<Self> {
+    pub fn from_kubeconfig(
+        field: &str,
+        path: &FilePath,
+        context: Option<&str>,
+        setup: &mut Setup,
+    ) -> Option<Self> {
         let faults = &mut setup.faults;
         let file = path.source(field, &setup.folder).read(faults)?;
         let text = file.text(faults)?;
@@ -30,14 +35,24 @@ impl Access {
     }
 
     pub(super) fn in_cluster(field: &str, faults: &mut Faults) -> Option<Self> {
-        let variable = |name| std::env::var(name).map_err(|_| format!("{name} is not set; outside a pod, use a kubeconfig"));
+        let variable = |name| {
+            std::env::var(name).map_err(|_| format!("{name} is not set; outside a pod, use a kubeconfig"))
+        };
         let host = faults.check(field, variable("KUBERNETES_SERVICE_HOST"))?;
         let port = faults.check(field, variable("KUBERNETES_SERVICE_PORT"))?;
         let file = |name| Source::file(field, Path::new(SERVICE_ACCOUNT_FOLDER).join(name));
         Some(Self {
-            server: if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") },
+            server: if host.contains(':') {
+                format!("https://[{host}]:{port}")
+            } else {
+                format!("https://{host}:{port}")
+            },
             server_name: None,
-            credentials: Credentials { authority: Some(file("ca.crt")), key_pair: None, token: Some(Token::Bearer(file("token"))) },
+            credentials: Credentials {
+                authority: Some(file("ca.crt")),
+                key_pair: None,
+                token: Some(Token::Bearer(file("token"))),
+            },
         })
     }
 }
@@ -57,16 +72,28 @@ impl Reader<'_> {
         if cluster.proxy_url.is_some() {
             return Err("proxy-url is not supported; the gateway must reach the server directly".to_owned());
         }
-        let authority = self.source("certificate-authority", cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())?;
+        let authority = self.source(
+            "certificate-authority",
+            cluster.certificate_authority_data.as_deref(),
+            cluster.certificate_authority.as_deref(),
+        )?;
         Ok(Access {
-            credentials: Credentials { authority, key_pair: self.key_pair(&user)?, token: self.token(&user, &cluster)? },
+            credentials: Credentials {
+                authority,
+                key_pair: self.key_pair(&user)?,
+                token: self.token(&user, &cluster)?,
+            },
             server: cluster.server.ok_or("its cluster has no server")?,
             server_name: cluster.tls_server_name,
         })
     }
 
     fn key_pair(&self, user: &AuthInfo) -> Result<Option<[Source; 2]>, String> {
-        let certificate = self.source("client-certificate", user.client_certificate_data.as_deref(), user.client_certificate.as_deref())?;
+        let certificate = self.source(
+            "client-certificate",
+            user.client_certificate_data.as_deref(),
+            user.client_certificate.as_deref(),
+        )?;
         let key_data = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
         match (certificate, self.source("client-key", key_data, user.client_key.as_deref())?) {
             (Some(certificate), Some(key)) => Ok(Some([certificate, key])),
@@ -104,9 +131,14 @@ impl Reader<'_> {
 fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<(Cluster, AuthInfo), String> {
     let name = context.or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty());
     let name = name.ok_or("it has no current-context; set one with `kubectl config use-context`")?;
-    let context = kubeconfig.contexts.iter().find(|entry| entry.name == name).and_then(|entry| entry.context.as_ref());
+    let context =
+        kubeconfig.contexts.iter().find(|entry| entry.name == name).and_then(|entry| entry.context.as_ref());
     let context = context.ok_or_else(|| format!("it has no context {name:?}"))?;
-    let cluster = kubeconfig.clusters.into_iter().find(|entry| entry.name == context.cluster).and_then(|entry| entry.cluster);
+    let cluster = kubeconfig
+        .clusters
+        .into_iter()
+        .find(|entry| entry.name == context.cluster)
+        .and_then(|entry| entry.cluster);
     let cluster = cluster.ok_or_else(|| format!("it has no cluster {:?}", context.cluster))?;
     let Some(user) = context.user.as_deref().filter(|user| !user.is_empty()) else {
         return Ok((cluster, AuthInfo::default()));

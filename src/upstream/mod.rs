@@ -52,7 +52,8 @@ impl Upstream {
         let forwarding = match &config.request_header {
             Some(header) => {
                 let section = "upstream.requestHeader";
-                let pair = pem::required_pair(setup, section, header.cert_file.as_ref(), header.key_file.as_ref());
+                let pair =
+                    pem::required_pair(setup, section, header.cert_file.as_ref(), header.key_file.as_ref());
                 pair.and_then(|pair| presenting(Some(pair)).follow(section, setup))
             }
             None if config.is_cluster() => own.clone(),
@@ -100,7 +101,9 @@ fn own_access(config: &config::Upstream, setup: &mut Setup) -> Option<Access> {
         (None, false) => return None,
     };
     if access.credentials.key_pair.is_none() && access.credentials.token.is_none() {
-        setup.faults.add(field, "its user has no credential; give it a certificate, a token or an exec plugin");
+        setup
+            .faults
+            .add(field, "its user has no credential; give it a certificate, a token or an exec plugin");
     }
     Some(access)
 }
@@ -114,18 +117,26 @@ fn endpoints(config: &config::Upstream, access: Option<&Access>, setup: &mut Set
             }
             return None;
         }
-        (servers, _) => servers.iter().enumerate().map(|(index, url)| (format!("upstream.servers[{index}]"), url.as_str())).collect(),
+        (servers, _) => servers
+            .iter()
+            .enumerate()
+            .map(|(index, url)| (format!("upstream.servers[{index}]"), url.as_str()))
+            .collect(),
     };
-    let server_name = config.server_name.as_deref().or(access.and_then(|access| access.server_name.as_deref()));
+    let server_name =
+        config.server_name.as_deref().or(access.and_then(|access| access.server_name.as_deref()));
     let needs_tls = config.is_cluster() || config.request_header.is_some();
     let parsed: Vec<Option<Endpoint>> = urls
         .into_iter()
         .map(|(field, url)| {
-            let endpoint = Endpoint::parse(url, server_name).and_then(|(endpoint, path)| match path.as_str() {
-                _ if needs_tls && !endpoint.is_tls() => Err("must be https, or credentials would travel in the clear".to_owned()),
-                "/" => Ok(endpoint),
-                _ => Err("must not have a path or a query".to_owned()),
-            });
+            let endpoint =
+                Endpoint::parse(url, server_name).and_then(|(endpoint, path)| match path.as_str() {
+                    _ if needs_tls && !endpoint.is_tls() => {
+                        Err("must be https, or credentials would travel in the clear".to_owned())
+                    }
+                    "/" => Ok(endpoint),
+                    _ => Err("must not have a path or a query".to_owned()),
+                });
             setup.faults.check(field, endpoint)
         })
         .collect();

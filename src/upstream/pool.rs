@@ -56,7 +56,12 @@ enum Held {
 }
 
 impl Pool {
-    pub(super) async fn lease(self: &Arc<Self>, server: &Server, credential: &Arc<Credential>, http1_only: bool) -> Result<Lease, UpstreamError> {
+    pub(super) async fn lease(
+        self: &Arc<Self>,
+        server: &Server,
+        credential: &Arc<Credential>,
+        http1_only: bool,
+    ) -> Result<Lease, UpstreamError> {
         match self.reuse(credential) {
             Some(lease) => Ok(lease),
             // Boxed: a handshake's state is many times the size of all else that a request holds.
@@ -69,17 +74,28 @@ impl Pool {
         if !connections.made_with(credential) {
             *connections = Connections { credential: Some(credential.clone()), ..Connections::default() };
         }
-        connections.shared.retain(|shared| !shared.sender.is_closed() && !shared.retired.load(Ordering::Relaxed));
-        let has_room = |shared: &&Arc<Shared>| Arc::strong_count(shared) <= shared.capacity.load(Ordering::Relaxed);
+        connections
+            .shared
+            .retain(|shared| !shared.sender.is_closed() && !shared.retired.load(Ordering::Relaxed));
+        let has_room =
+            |shared: &&Arc<Shared>| Arc::strong_count(shared) <= shared.capacity.load(Ordering::Relaxed);
         if let Some(shared) = connections.shared.iter().find(has_room) {
             return Some(Lease(Held::Stream(shared.clone())));
         }
-        let ready = connections.idle.iter().rposition(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT)?;
+        let ready = connections
+            .idle
+            .iter()
+            .rposition(|(sender, since)| sender.is_ready() && since.elapsed() < IDLE_TIMEOUT)?;
         let (sender, _) = connections.idle.remove(ready);
         Some(Lease(Held::Whole { sender: Some(sender), home: Some((self.clone(), credential.clone())) }))
     }
 
-    async fn open(self: &Arc<Self>, server: &Server, credential: &Arc<Credential>, http1_only: bool) -> Result<Lease, UpstreamError> {
+    async fn open(
+        self: &Arc<Self>,
+        server: &Server,
+        credential: &Arc<Credential>,
+        http1_only: bool,
+    ) -> Result<Lease, UpstreamError> {
         let asked = Instant::now();
         let mut turn = Some(self.connecting.lock().await);
         if let Some(lease) = self.reuse(credential) {
@@ -130,7 +146,9 @@ impl Lease {
     fn new(connection: Connection, home: Option<(Arc<Pool>, Arc<Credential>)>) -> Self {
         Self(match connection {
             Connection::Http1(sender) => Held::Whole { sender: Some(sender), home },
-            Connection::Http2(sender, capacity) => Held::Stream(Arc::new(Shared { sender, capacity, retired: AtomicBool::new(false) })),
+            Connection::Http2(sender, capacity) => {
+                Held::Stream(Arc::new(Shared { sender, capacity, retired: AtomicBool::new(false) }))
+            }
         })
     }
 
@@ -139,12 +157,18 @@ impl Lease {
         Ok(Self::new(Box::pin(connect(server, &credential.tls.http1_only)).await?, None))
     }
 
-    pub(super) async fn send(&mut self, server: &Server, target: PathAndQuery, mut request: Request<Body>) -> Result<Response<Incoming>, UpstreamError> {
+    pub(super) async fn send(
+        &mut self,
+        server: &Server,
+        target: PathAndQuery,
+        mut request: Request<Body>,
+    ) -> Result<Response<Incoming>, UpstreamError> {
         let endpoint = &server.endpoint;
         let sent = match &mut self.0 {
             Held::Stream(shared) => {
                 let mut uri = http::uri::Parts::default();
-                (uri.scheme, uri.authority, uri.path_and_query) = (Some(endpoint.scheme.clone()), Some(endpoint.authority.clone()), Some(target));
+                (uri.scheme, uri.authority, uri.path_and_query) =
+                    (Some(endpoint.scheme.clone()), Some(endpoint.authority.clone()), Some(target));
                 *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
                 *request.version_mut() = Version::HTTP_2;
                 shared.sender.clone().try_send_request(request).await
@@ -155,7 +179,10 @@ impl Lease {
                 sender.try_send_request(request).await
             }
             Held::Whole { sender: None, .. } => {
-                return Err(UpstreamError::NotProcessed { server: server.name.clone(), cause: "the connection was given back".to_owned() });
+                return Err(UpstreamError::NotProcessed {
+                    server: server.name.clone(),
+                    cause: "the connection was given back".to_owned(),
+                });
             }
         };
         sent.map_err(|failure| {

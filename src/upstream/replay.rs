@@ -64,7 +64,12 @@ impl Replay {
                 let mut recording = shared.lock();
                 let backlog = Bytes::copy_from_slice(&recording.copy.as_ref()?.bytes);
                 recording.attempt += 1;
-                Some(Body::boxed(Attempt { number: recording.attempt, recording: shared.clone(), backlog, given: 0 }))
+                Some(Body::boxed(Attempt {
+                    number: recording.attempt,
+                    recording: shared.clone(),
+                    backlog,
+                    given: 0,
+                }))
             }
         }
     }
@@ -88,15 +93,16 @@ impl Drop for Replay {
 
 impl Recording {
     fn keep(&mut self, data: &[u8]) {
-        self.copy = self.copy.take().filter(|copy| copy.bytes.len() + data.len() <= MAX_COPY).and_then(|mut copy| {
-            let charge = self.budget.clone().try_acquire_many_owned(data.len().try_into().ok()?).ok()?;
-            match &mut copy.charge {
-                Some(held) => held.merge(charge),
-                None => copy.charge = Some(charge),
-            }
-            copy.bytes.extend_from_slice(data);
-            Some(copy)
-        });
+        self.copy =
+            self.copy.take().filter(|copy| copy.bytes.len() + data.len() <= MAX_COPY).and_then(|mut copy| {
+                let charge = self.budget.clone().try_acquire_many_owned(data.len().try_into().ok()?).ok()?;
+                match &mut copy.charge {
+                    Some(held) => held.merge(charge),
+                    None => copy.charge = Some(charge),
+                }
+                copy.bytes.extend_from_slice(data);
+                Some(copy)
+            });
     }
 }
 
@@ -112,7 +118,10 @@ impl http_body::Body for Attempt {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
         let mut recording = this.recording.lock();
         if recording.attempt != this.number {
@@ -143,7 +152,9 @@ impl http_body::Body for Attempt {
 
     fn is_end_stream(&self) -> bool {
         let recording = self.recording.lock();
-        recording.attempt == self.number && self.backlog.is_empty() && (recording.ended || recording.source.is_end_stream())
+        recording.attempt == self.number
+            && self.backlog.is_empty()
+            && (recording.ended || recording.source.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -26,7 +26,12 @@ pub struct Server {
 
 impl Server {
     pub fn new(endpoint: Endpoint) -> Arc<Self> {
-        Arc::new(Self { name: endpoint.to_string(), endpoint, health: UNCHECKED.into(), load: Default::default() })
+        Arc::new(Self {
+            name: endpoint.to_string(),
+            endpoint,
+            health: UNCHECKED.into(),
+            load: Default::default(),
+        })
     }
 
     pub fn is_up(&self) -> bool {

@@ -50,7 +50,8 @@ impl LabelSelector {
                 Operator::DoesNotExist => value.is_none(),
             }
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value)) && self.match_expressions.iter().all(meets)
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(meets)
     }
 }
 
@@ -71,7 +72,9 @@ pub fn rules_of(roles: &[ClusterRole], index: usize) -> Vec<PolicyRule> {
             continue;
         };
         for (position, other) in roles.iter().enumerate() {
-            if aggregation.cluster_role_selectors.iter().any(|selector| selector.selects(&other.labels)) && seen.insert(position) {
+            if aggregation.cluster_role_selectors.iter().any(|selector| selector.selects(&other.labels))
+                && seen.insert(position)
+            {
                 pending.push(other);
             }
         }

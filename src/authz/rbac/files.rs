@@ -86,7 +86,9 @@ pub fn load(files: &[File], faults: &mut Faults) -> Policy {
         let Some(text) = file.text(faults) else { continue };
         let mut problems = Vec::new();
         match documents::<Document>(&text) {
-            Ok(documents) => documents.into_iter().for_each(|document| loader.add(document, "", &mut problems)),
+            Ok(documents) => {
+                documents.into_iter().for_each(|document| loader.add(document, "", &mut problems))
+            }
             Err(error) => {
                 find_foreign_kinds(&documents(&text).unwrap_or_default(), &mut problems);
                 if problems.is_empty() {
@@ -99,7 +101,10 @@ pub fn load(files: &[File], faults: &mut Faults) -> Policy {
         }
     }
     for (index, role) in loader.cluster_roles.iter().enumerate() {
-        loader.policy.cluster_roles.put(role.name.clone(), aggregation::rules_of(&loader.cluster_roles, index));
+        loader
+            .policy
+            .cluster_roles
+            .put(role.name.clone(), aggregation::rules_of(&loader.cluster_roles, index));
     }
     loader.policy
 }
@@ -108,7 +113,8 @@ fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<Spanned<T>>, serde_s
     let mut options = yaml_options();
     // The file's size already bounds what stands in it. The limits on aliases and depth stay.
     if let Some(budget) = &mut options.budget {
-        (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) = (usize::MAX, usize::MAX, usize::MAX, usize::MAX);
+        (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) =
+            (usize::MAX, usize::MAX, usize::MAX, usize::MAX);
     }
     serde_saphyr::from_multiple_with_options(text, options)
 }
@@ -148,30 +154,64 @@ impl Loader {
 
     fn add_object(&mut self, document: Document, line: u64) -> Result<(), Problem> {
         let Document { api_version, kind, metadata: Metadata { mut namespace, name, labels }, .. } = document;
-        let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err((line, problem.to_owned())) };
+        let require =
+            |holds: bool, problem: &str| if holds { Ok(()) } else { Err((line, problem.to_owned())) };
         let (is_cluster_scoped, is_binding) = (kind.starts_with("Cluster"), kind.ends_with("Binding"));
         if is_cluster_scoped {
             namespace.clear();
         }
         require(api_version == API_VERSION, "apiVersion must be rbac.authorization.k8s.io/v1")?;
-        require(!name.is_empty() && !name.contains('/'), "metadata.name is required, and cannot hold a slash")?;
+        require(
+            !name.is_empty() && !name.contains('/'),
+            "metadata.name is required, and cannot hold a slash",
+        )?;
         require(is_cluster_scoped || !namespace.is_empty(), "metadata.namespace is required")?;
         require(self.seen.insert((kind.clone(), key(&namespace, &name))), "it is defined twice")?;
-        require(kind == "ClusterRole" || document.aggregation_rule.is_none(), "only a ClusterRole has an aggregationRule")?;
+        require(
+            kind == "ClusterRole" || document.aggregation_rule.is_none(),
+            "only a ClusterRole has an aggregationRule",
+        )?;
 
         if is_binding {
             require(document.rules.is_none(), "a binding has no rules; put them in a role")?;
             let role = document.role_ref.ok_or((line, "roleRef is required".to_owned()))?;
-            require(role.kind == "ClusterRole" || (role.kind == "Role" && !is_cluster_scoped), "roleRef.kind must be ClusterRole, or in a RoleBinding Role")?;
-            let subjects = document.subjects.into_iter().flatten().map(|reference| subject(reference, is_cluster_scoped)).collect::<Result<_, _>>()?;
-            let bindings = if is_cluster_scoped { &mut self.policy.cluster_bindings } else { &mut self.policy.bindings };
-            bindings.put(Binding::new(namespace, name, RoleRef { kind: role.kind, name: role.name }, subjects));
+            require(
+                role.kind == "ClusterRole" || (role.kind == "Role" && !is_cluster_scoped),
+                "roleRef.kind must be ClusterRole, or in a RoleBinding Role",
+            )?;
+            let subjects = document
+                .subjects
+                .into_iter()
+                .flatten()
+                .map(|reference| subject(reference, is_cluster_scoped))
+                .collect::<Result<_, _>>()?;
+            let bindings =
+                if is_cluster_scoped { &mut self.policy.cluster_bindings } else { &mut self.policy.bindings };
+            bindings.put(Binding::new(
+                namespace,
+                name,
+                RoleRef { kind: role.kind, name: role.name },
+                subjects,
+            ));
             return Ok(());
         }
-        require(document.subjects.is_none() && document.role_ref.is_none(), "a role has no subjects or roleRef; put them in a binding")?;
-        let rules = document.rules.into_iter().flatten().map(|entry| rule(entry, is_cluster_scoped)).collect::<Result<_, _>>()?;
+        require(
+            document.subjects.is_none() && document.role_ref.is_none(),
+            "a role has no subjects or roleRef; put them in a binding",
+        )?;
+        let rules = document
+            .rules
+            .into_iter()
+            .flatten()
+            .map(|entry| rule(entry, is_cluster_scoped))
+            .collect::<Result<_, _>>()?;
         if is_cluster_scoped {
-            self.cluster_roles.push(ClusterRole { name, labels, rules, aggregation: document.aggregation_rule });
+            self.cluster_roles.push(ClusterRole {
+                name,
+                labels,
+                rules,
+                aggregation: document.aggregation_rule,
+            });
         } else {
             self.policy.roles.put(key(&namespace, &name), rules);
         }
@@ -184,7 +224,9 @@ fn subject(reference: Spanned<Reference>, is_cluster_scoped: bool) -> Result<Sub
     let subject = Subject { kind, name, namespace: namespace.unwrap_or_default() };
     let problem = match subject.kind.as_str() {
         _ if subject.name.is_empty() => "a subject needs a name",
-        "ServiceAccount" if is_cluster_scoped && subject.namespace.is_empty() => "a ServiceAccount subject needs a namespace here",
+        "ServiceAccount" if is_cluster_scoped && subject.namespace.is_empty() => {
+            "a ServiceAccount subject needs a namespace here"
+        }
         "User" | "Group" | "ServiceAccount" => return Ok(subject),
         _ => "a subject's kind must be User, Group or ServiceAccount",
     };
@@ -254,7 +296,8 @@ subjects: [{kind: User, name: 007}]
     fn aggregation_follows_selectors_through_a_cycle_and_replaces_own_rules() {
         let rbac = Rbac::from_text(AGGREGATED);
         let allowed = |namespace: &str, resource| {
-            let info = RequestInfo { namespace: namespace.into(), ..RequestInfo::resource("get", "", resource) };
+            let info =
+                RequestInfo { namespace: namespace.into(), ..RequestInfo::resource("get", "", resource) };
             matches!(rbac.decide(&User { name: "007".into(), ..User::default() }, &info), Decision::Allow(_))
         };
         assert!(allowed("no", "pods"));

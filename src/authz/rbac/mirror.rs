@@ -71,15 +71,27 @@ impl Part for Bindings {
     }
 }
 
-pub fn follow(api: &Api, policy: &Arc<Watched<Policy>>, changes: &Arc<ClusterChanges>, setup: &mut Setup) -> Vec<Arc<Freshness>> {
-    const CLUSTER_ROLES: Collection = Collection::all("clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterroles");
+pub fn follow(
+    api: &Api,
+    policy: &Arc<Watched<Policy>>,
+    changes: &Arc<ClusterChanges>,
+    setup: &mut Setup,
+) -> Vec<Arc<Freshness>> {
+    const CLUSTER_ROLES: Collection =
+        Collection::all("clusterroles", "/apis/rbac.authorization.k8s.io/v1/clusterroles");
     const ROLES: Collection = Collection::all("roles", "/apis/rbac.authorization.k8s.io/v1/roles");
-    const CLUSTER_BINDINGS: Collection = Collection::all("clusterrolebindings", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings");
-    const BINDINGS: Collection = Collection::all("rolebindings", "/apis/rbac.authorization.k8s.io/v1/rolebindings");
+    const CLUSTER_BINDINGS: Collection =
+        Collection::all("clusterrolebindings", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings");
+    const BINDINGS: Collection =
+        Collection::all("rolebindings", "/apis/rbac.authorization.k8s.io/v1/rolebindings");
     vec![
         api.mirror(CLUSTER_ROLES, setup, publisher(policy, changes, |policy| &mut policy.cluster_roles)),
         api.mirror(ROLES, setup, publisher(policy, changes, |policy| &mut policy.roles)),
-        api.mirror(CLUSTER_BINDINGS, setup, publisher(policy, changes, |policy| &mut policy.cluster_bindings)),
+        api.mirror(
+            CLUSTER_BINDINGS,
+            setup,
+            publisher(policy, changes, |policy| &mut policy.cluster_bindings),
+        ),
         api.mirror(BINDINGS, setup, publisher(policy, changes, |policy| &mut policy.bindings)),
     ]
 }

@@ -26,7 +26,10 @@ impl Rbac {
     pub fn new(policy_files: &[FilePath], api: Option<&Api>, setup: &mut Setup) -> Option<Self> {
         let (cluster, changes) = (Watched::new(Policy::default()), Arc::default());
         let mirrors = api.map(|api| mirror::follow(api, &cluster, &changes, setup)).unwrap_or_default();
-        let files = setup.watch(setup.listed("authorization.policyFiles", policy_files), |files, faults| Some(files::load(files, faults)))?;
+        let files = setup
+            .watch(setup.listed("authorization.policyFiles", policy_files), |files, faults| {
+                Some(files::load(files, faults))
+            })?;
         Some(Self { files, cluster, mirrors, changes })
     }
 
@@ -65,7 +68,9 @@ impl Rbac {
     /// The rules of a ClusterRole: the cluster's, or else a policy file's.
     pub fn cluster_role(&self, name: &str) -> Result<Option<Rules>, String> {
         let mut rules = None;
-        self.with_sources(|sources| rules = sources.cluster.cluster_role(name).or(sources.files.cluster_role(name)).cloned())?;
+        self.with_sources(|sources| {
+            rules = sources.cluster.cluster_role(name).or(sources.files.cluster_role(name)).cloned()
+        })?;
         Ok(rules)
     }
 
@@ -90,9 +95,15 @@ struct Sources<'p> {
 impl<'p> Sources<'p> {
     /// Every grant to `user` that counts in `namespace`, with its role's rules if the role exists.
     /// A binding looks for its role in its own source first.
-    fn grants(self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = (&'p Arc<Grant>, Option<&'p Rules>)> {
+    fn grants(
+        self,
+        user: &'p User,
+        namespace: &'p str,
+    ) -> impl Iterator<Item = (&'p Arc<Grant>, Option<&'p Rules>)> {
         [(self.cluster, self.files), (self.files, self.cluster)].into_iter().flat_map(move |(own, other)| {
-            own.grants(user, namespace).map(move |grant| (grant, own.rules_of(&grant.binding).or_else(|| other.rules_of(&grant.binding))))
+            own.grants(user, namespace).map(move |grant| {
+                (grant, own.rules_of(&grant.binding).or_else(|| other.rules_of(&grant.binding)))
+            })
         })
     }
 }

@@ -72,7 +72,11 @@ impl Binding {
 
     /// The API server's words for a binding whose role does not exist.
     pub fn missing_role(&self) -> String {
-        format!("{}.rbac.authorization.k8s.io {} not found", self.role.kind.to_lowercase(), quoted(&self.role.name))
+        format!(
+            "{}.rbac.authorization.k8s.io {} not found",
+            self.role.kind.to_lowercase(),
+            quoted(&self.role.name)
+        )
     }
 
     /// Where a ServiceAccount subject lives.
@@ -82,11 +86,15 @@ impl Binding {
 
     /// Each subject's position, and whom it stands for.
     fn principals(&self) -> impl Iterator<Item = (usize, Kind, String)> {
-        self.subjects.iter().enumerate().filter_map(|(index, subject)| match (subject.kind.as_str(), self.namespace_of(subject)) {
-            ("User", _) => Some((index, Kind::User, subject.name.clone())),
-            ("Group", _) => Some((index, Kind::Group, subject.name.clone())),
-            ("ServiceAccount", namespace) if !namespace.is_empty() => Some((index, Kind::User, names::service_account(namespace, &subject.name))),
-            _ => None,
+        self.subjects.iter().enumerate().filter_map(|(index, subject)| {
+            match (subject.kind.as_str(), self.namespace_of(subject)) {
+                ("User", _) => Some((index, Kind::User, subject.name.clone())),
+                ("Group", _) => Some((index, Kind::Group, subject.name.clone())),
+                ("ServiceAccount", namespace) if !namespace.is_empty() => {
+                    Some((index, Kind::User, names::service_account(namespace, &subject.name)))
+                }
+                _ => None,
+            }
         })
     }
 }
@@ -123,7 +131,15 @@ impl Display for Grant {
             _ => subject.name.clone(),
         };
         let role = &binding.role;
-        write!(f, "RBAC: allowed by {kind} {} of {} {} to {} {}", quoted(&name), role.kind, quoted(&role.name), subject.kind, quoted(&who))
+        write!(
+            f,
+            "RBAC: allowed by {kind} {} of {} {} to {} {}",
+            quoted(&name),
+            role.kind,
+            quoted(&role.name),
+            subject.kind,
+            quoted(&who)
+        )
     }
 }
 
@@ -142,7 +158,12 @@ impl Bindings {
         let binding = Arc::new(binding);
         for (subject, kind, principal) in binding.principals() {
             let grants = self.by_subject.entry(self.slot(&binding.namespace, kind, &principal)).or_default();
-            Arc::make_mut(grants).push(Arc::new(Grant { binding: binding.clone(), subject, kind, principal }));
+            Arc::make_mut(grants).push(Arc::new(Grant {
+                binding: binding.clone(),
+                subject,
+                kind,
+                principal,
+            }));
         }
         self.by_key.insert(key, binding);
     }
@@ -162,10 +183,14 @@ impl Bindings {
 
     fn naming<'p>(&'p self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = &'p Arc<Grant>> {
         let groups = user.groups.iter().map(|group| (Kind::Group, group));
-        let principals = std::iter::once((Kind::User, &user.name)).chain(groups).take_while(|_| !self.by_key.is_empty());
+        let principals =
+            std::iter::once((Kind::User, &user.name)).chain(groups).take_while(|_| !self.by_key.is_empty());
         principals.flat_map(move |(kind, name)| {
-            let grants = self.by_subject.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
-            grants.iter().filter(move |grant| grant.kind == kind && grant.principal == *name && grant.binding.namespace == namespace)
+            let grants =
+                self.by_subject.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
+            grants.iter().filter(move |grant| {
+                grant.kind == kind && grant.principal == *name && grant.binding.namespace == namespace
+            })
         })
     }
 
@@ -180,11 +205,19 @@ mod tests {
 
     fn binding(namespace: &str, subject: &str, name: &str) -> Binding {
         let subjects = vec![Subject { kind: subject.into(), name: name.into(), namespace: String::new() }];
-        Binding::new(namespace.into(), "b".into(), RoleRef { kind: "ClusterRole".into(), name: "r".into() }, subjects)
+        Binding::new(
+            namespace.into(),
+            "b".into(),
+            RoleRef { kind: "ClusterRole".into(), name: "r".into() },
+            subjects,
+        )
     }
 
     fn reasons(bindings: &Bindings, name: &str, namespace: &str) -> Vec<String> {
-        bindings.naming(&User { name: name.into(), ..User::default() }, namespace).map(ToString::to_string).collect()
+        bindings
+            .naming(&User { name: name.into(), ..User::default() }, namespace)
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]
@@ -194,7 +227,10 @@ mod tests {
         let snapshot = bindings.clone();
         bindings.put(binding("a", "Group", "alice"));
         assert_eq!(reasons(&bindings, "alice", "a"), [""; 0]);
-        assert_eq!(reasons(&snapshot, "alice", "a"), [r#"RBAC: allowed by RoleBinding "b/a" of ClusterRole "r" to User "alice""#]);
+        assert_eq!(
+            reasons(&snapshot, "alice", "a"),
+            [r#"RBAC: allowed by RoleBinding "b/a" of ClusterRole "r" to User "alice""#]
+        );
         bindings.delete("a/b");
         assert!(bindings.by_subject.is_empty());
     }
