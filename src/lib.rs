@@ -28,6 +28,8 @@ mod sanitize;
 mod layers;
 mod proxy;
 
+mod api;
+
 mod pipeline;
 
 mod server;

@@ -8,6 +8,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, service_fn};
 
 use crate::admission::Admit;
+use crate::api::OwnApis;
 use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
 use crate::cluster::Cluster;
@@ -37,7 +38,7 @@ pub fn build(
     let authenticate = Authenticate::new(&config.authentication, &cluster, directory, setup);
     let chain = Chain::new(&config.authorization, &cluster, setup).map(Arc::new);
     let admit = Admit::new(&config.admission, &cluster, setup);
-    let proxy = Arc::new(Proxy::new(&config.upstream, upstream, &mut setup.faults)?);
+    let proxy = Arc::new(Proxy::new(config, upstream, &mut setup.faults)?);
     let chain = chain?;
     let impersonate = Impersonate {
         authorizer: chain.clone(),
@@ -57,9 +58,10 @@ pub fn build(
         // After authenticate, so that it reads the query exactly as the upstream will get it.
         .layer(step(Resolve, timed("request_info")))
         .layer(step(impersonate, timed("impersonate")))
-        .layer(step(Authorize(chain), timed("authorize")))
+        .layer(step(Authorize(chain.clone()), timed("authorize")))
         // After authorize, so that only those who may write learn whether a namespace exists.
         .layer(step(admit, timed("admit")))
+        .layer(around(OwnApis::new(chain)))
         .service(service_fn(move |request: Authorized| {
             let proxy = proxy.clone();
             async move { proxy.forward(request).await }

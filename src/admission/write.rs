@@ -1,20 +1,15 @@
 //! A request as admission plugins see it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::Body as _;
-use http_body_util::LengthLimitError;
 use prost::Message;
 use serde::Deserialize;
 
-use crate::model::{Admissible, Body, Refusal, RequestInfo};
+use crate::model::{Admissible, Refusal, RequestInfo, wire};
 
 /// The API server's own limit.
 const MAX_BODY_BYTES: usize = 3 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -62,22 +57,7 @@ pub struct Write<'r> {
 impl Write<'_> {
     /// The whole body, which then goes upstream from memory.
     pub async fn body(&mut self) -> Result<Bytes, Refusal> {
-        let body = std::mem::take(self.request.body_mut());
-        if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-            return Err(Refusal::body_too_large(MAX_BODY_BYTES));
-        }
-        let read = tokio::time::timeout(BODY_TIMEOUT, body.read(MAX_BODY_BYTES)).await;
-        let bytes = read
-            .map_err(|_| Refusal::timeout("the request's body did not arrive in time"))?
-            .map_err(|error| {
-                if error.is::<LengthLimitError>() {
-                    Refusal::body_too_large(MAX_BODY_BYTES)
-                } else {
-                    Refusal::bad_request("the request's body broke off")
-                }
-            })?;
-        *self.request.body_mut() = Body::Full(bytes.clone());
-        Ok(bytes)
+        self.request.body_mut().buffer(MAX_BODY_BYTES).await
     }
 
     /// Refuses as the API server's admission does, which names a new object by its body.
@@ -91,13 +71,6 @@ impl Write<'_> {
         }
         Refusal::forbidden(&info, why)
     }
-}
-
-/// Kubernetes' `runtime.Unknown`.
-#[derive(Message)]
-struct Envelope {
-    #[prost(bytes = "vec", tag = "2")]
-    raw: Vec<u8>,
 }
 
 #[derive(Message, Deserialize)]
@@ -116,10 +89,7 @@ struct Metadata {
 }
 
 fn object_name(body: &[u8]) -> Option<String> {
-    let object = match body.strip_prefix(PROTOBUF_MAGIC) {
-        Some(envelope) => Object::decode(Envelope::decode(envelope).ok()?.raw.as_slice()).ok()?,
-        None => serde_json::from_slice(body).ok()?,
-    };
+    let object: Object = wire::decode(body)?;
     object
         .metadata
         .map(|metadata| if metadata.name.is_empty() { metadata.generate_name } else { metadata.name })

@@ -62,13 +62,15 @@ impl<'t> Jws<'t> {
         let header = self.header.as_ref().filter(|header| header.crit.is_none());
         let header =
             header.ok_or(Unverified::Invalid("the JWT's header is malformed, or has critical extensions"))?;
+        // Older clusters wrote an empty one.
+        let kid = header.kid.as_ref().filter(|kid| !kid.is_empty());
         let mut named = false;
-        for key in keys.iter().filter(|key| key.id.is_none() || header.kid.is_none() || key.id == header.kid)
+        for key in keys.iter().filter(|key| key.id.is_none() || kid.is_none() || key.id.as_ref() == kid)
         {
             if key.verifies(&header.alg, self.signed.as_bytes(), self.signature) {
                 return Ok(());
             }
-            named |= key.id.is_some() && header.kid.is_some();
+            named |= key.id.is_some() && kid.is_some();
         }
         Err(if named {
             Unverified::Invalid("the JWT's signature or algorithm does not fit its key")

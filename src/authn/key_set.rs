@@ -18,8 +18,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_RETRY_INTERVAL: Duration = Duration::from_secs(8);
 /// Tokens with an unknown key cause this many fetches at once, and then one per interval.
-const REFETCH_BURST: u32 = 2;
-const REFETCH_INTERVAL: Duration = Duration::from_secs(5);
+const REFETCH_BURST: u32 = 3;
+const REFETCH_INTERVAL: Duration = Duration::from_secs(2);
 
 type Fetch = Box<dyn Fn() -> BoxFuture<'static, Result<Jwks, String>> + Send + Sync>;
 

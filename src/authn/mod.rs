@@ -1,6 +1,8 @@
 //! The authenticate stage: the union authenticator, the group adder and the anonymous fallback.
 
+mod failure_limit;
 mod jws;
+mod jwt;
 mod key_set;
 mod oauth;
 mod presented;
@@ -8,21 +10,25 @@ mod public_key;
 mod reserved;
 mod review;
 mod service_account;
+mod static_tokens;
 pub mod subprotocol;
 mod tokens;
 mod x509;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use failure_limit::FailureLimit;
 use presented::Presented;
 use reserved::ReservedNames;
+use review::{ReviewedTokens, Reviewer};
 use tokens::{TokenAuthenticator, Tokens};
 use x509::Certificates;
 
 use crate::cluster::Cluster;
 use crate::config;
 use crate::model::{
-    Authenticated, Connection, CredentialKind, Exchange, Identity, Refusal, Stage, User, Validity, unix_now,
+    Authenticated, CredentialKind, Exchange, Identity, Refusal, Stage, User, Validity, query, unix_now,
 };
 use crate::runtime::Setup;
 use crate::store::Directory;
@@ -32,6 +38,11 @@ use crate::store::Directory;
 pub enum Failure {
     #[error("{0}")]
     Invalid(String),
+    /// The credential is genuine, so its holder is told why it cannot be used.
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("too many failed authentications from this address (authentication.failureLimit)")]
+    Throttled(Duration),
     /// The credential may well be good.
     #[error("{0}")]
     Unavailable(String),
@@ -46,9 +57,16 @@ impl Failure {
         Self::Unavailable(cause.to_string())
     }
 
+    /// Whether the credential was judged, rather than left unchecked.
+    fn is_final(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Unsupported(_))
+    }
+
     fn into_refusal(self) -> Refusal {
         match self {
             Self::Invalid(cause) => Refusal::unauthenticated(cause),
+ Self::Unsupported(cause) => Refusal::unauthenticated(&cause).with_advice(&cause),
+ Self::Throttled(wait) => Refusal::too_many_requests(self, wait),
             Self::Unavailable(cause) => {
                 Refusal::unavailable("the credential cannot be checked now").because(cause)
             }
@@ -72,6 +90,9 @@ pub struct Authenticate {
     tokens: Tokens,
     certificates: Option<Certificates>,
     anonymous: Option<Arc<Identity>>,
+    /// Empty if every path is open to anonymous callers.
+    anonymous_paths: Vec<String>,
+    failures: FailureLimit,
 }
 
 impl Authenticate {
@@ -81,62 +102,115 @@ impl Authenticate {
         directory: Option<Arc<Directory>>,
         setup: &mut Setup,
     ) -> Self {
-        let reserved = ReservedNames::new(&config.allowed_system_names, &mut setup.faults);
-        let mut authenticators: Vec<Box<dyn TokenAuthenticator>> = Vec::new();
-        if let Some(accounts) = &config.service_accounts {
-            let authenticator =
-                service_account::ServiceAccounts::new(accounts, config.review_interval, cluster, setup);
-            authenticators.extend(authenticator.map(|authenticator| Box::new(authenticator) as _));
-        }
-        if let Some(directory) = directory {
-            authenticators.push(Box::new(oauth::OAuthTokens::new(
-                &config.oauth_tokens,
-                directory,
-                reserved,
-                setup,
-            )));
+        let anonymous_paths: Vec<String> =
+            config.anonymous.conditions.iter().map(|condition| condition.path.clone()).collect();
+        for (index, path) in anonymous_paths.iter().enumerate() {
+            if !config.anonymous.enabled || !path.starts_with('/') || path.contains('*') {
+                setup.faults.add(
+                    format!("authentication.anonymous.conditions[{index}].path"),
+                    "must be one exact path, with enabled: true",
+                );
+            }
         }
         let anonymous =
             Identity::new(User::anonymous(), CredentialKind::Anonymous, String::new(), Validity::default());
+        let authenticators = token_authenticators(config, cluster, directory, setup);
         Self {
-            tokens: Tokens::new(authenticators, &setup.metrics),
+            tokens: Tokens::new(
+                authenticators,
+                FailureLimit::new(config.failure_limit, &mut setup.faults),
+                &setup.metrics,
+            ),
             certificates: config.x509.as_ref().and_then(|x509| Certificates::new(x509, setup)),
             anonymous: config.anonymous.enabled.then(|| Arc::new(anonymous)),
+            anonymous_paths,
+            failures: FailureLimit::new(config.failure_limit, &mut setup.faults),
         }
     }
 
     /// The first credential to give a user wins. One that cannot be checked ends the search, or an
     /// outage would turn the caller into somebody else.
-    async fn identify(
-        &self,
-        presented: &Presented,
-        connection: &Connection,
-    ) -> Result<Arc<Identity>, Failure> {
-        let now = unix_now();
+    async fn identify(&self, presented: &Presented, exchange: &Exchange) -> Result<Arc<Identity>, Failure> {
+        let (now, record) = (unix_now(), &exchange.record);
         let mut first_failure = None;
         for token in presented.tokens() {
             let verdict = match token {
-                Ok(token) => self.tokens.authenticate(token, now).await,
+                Ok(token) => self.tokens.authenticate(token, record.source, now).await,
                 Err(failure) => Err(failure),
             };
             match verdict {
-                Err(failure @ Failure::Invalid(_)) => drop(first_failure.get_or_insert(failure)),
+                Err(failure) if failure.is_final() => drop(first_failure.get_or_insert(failure)),
                 decided => return decided,
             }
         }
         let from_certificate = self
             .certificates
             .as_ref()
-            .and_then(|certificates| certificates.authenticate(connection, now).transpose());
-        match (from_certificate, first_failure) {
-            (Some(Err(Failure::Invalid(_))) | None, Some(failure)) => Err(failure),
-            (Some(verdict), _) => verdict,
-            (None, None) => self
-                .anonymous
-                .clone()
-                .ok_or_else(|| Failure::invalid("no credential, and anonymous access is off")),
-        }
+            .and_then(|certificates| certificates.authenticate(&record.connection, now).transpose());
+        let failure = match (from_certificate, first_failure) {
+            (None, None) => return self.anonymous(exchange.http.uri().path()),
+            (Some(Err(failure)), earlier) if failure.is_final() => earlier.unwrap_or(failure),
+            (Some(verdict), _) => return verdict,
+            (None, Some(failure)) => failure,
+        };
+        self.failures.charge(record.source)?;
+        Err(failure)
     }
+
+    fn anonymous(&self, raw_path: &str) -> Result<Arc<Identity>, Failure> {
+        let is_open = self.anonymous_paths.is_empty()
+            || query::unescape(raw_path)
+                .is_some_and(|path| self.anonymous_paths.iter().any(|open| *open == path));
+        self.anonymous
+            .clone()
+            .filter(|_| is_open)
+            .ok_or_else(|| Failure::invalid("no credential, and anonymous access is off for this path"))
+    }
+}
+
+/// In the order in which they may claim a token.
+fn token_authenticators(
+    config: &config::Authentication,
+    cluster: &Cluster,
+    directory: Option<Arc<Directory>>,
+    setup: &mut Setup,
+) -> Vec<Box<dyn TokenAuthenticator>> {
+    fn boxed(authenticator: impl TokenAuthenticator + 'static) -> Box<dyn TokenAuthenticator> {
+        Box::new(authenticator)
+    }
+    let reserved = ReservedNames::new(&config.allowed_system_names, &mut setup.faults);
+    let interval = config.review_interval;
+    let mut all = Vec::new();
+    all.extend(
+        config
+            .static_tokens
+            .as_ref()
+            .and_then(|file| static_tokens::StaticTokens::new(file, setup))
+            .map(boxed),
+    );
+    all.extend(
+        config
+            .service_accounts
+            .as_ref()
+            .and_then(|accounts| service_account::ServiceAccounts::new(accounts, interval, cluster, setup))
+            .map(boxed),
+    );
+    all.extend(jwt::Issuer::all(config, &reserved, setup).into_iter().map(boxed));
+    all.extend(
+        directory.map(|directory| {
+            boxed(oauth::OAuthTokens::new(&config.oauth_tokens, directory, reserved, setup))
+        }),
+    );
+    if let Some(review) = &config.token_review
+        && let Some(api) =
+            cluster.needed_by("authentication.tokenReview", "remove this section", &mut setup.faults)
+    {
+        all.push(boxed(ReviewedTokens {
+            reviewer: Reviewer { api: api.clone(), interval },
+            audiences: review.audiences.clone(),
+        }));
+    }
+    all
 }
 
 impl Stage<Box<Exchange>> for Authenticate {
@@ -144,8 +218,7 @@ impl Stage<Box<Exchange>> for Authenticate {
 
     async fn run(&self, mut exchange: Box<Exchange>) -> Result<Authenticated, Refusal> {
         let presented = Presented::take_from(&mut exchange)?;
-        let caller =
-            self.identify(&presented, &exchange.record.connection).await.map_err(Failure::into_refusal)?;
+        let caller = self.identify(&presented, &exchange).await.map_err(Failure::into_refusal)?;
         let _ = exchange.record.caller.set(caller.clone());
         Ok(Authenticated { exchange, caller })
     }

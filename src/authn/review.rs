@@ -1,12 +1,14 @@
 //! Asks the upstream about a token, by TokenReview.
 
+use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Failure;
+use super::tokens::{Token, TokenAuthenticator, Vouched};
 use crate::cluster::Api;
 use crate::config::Interval;
-use crate::model::{User, Validity, unix_now};
+use crate::model::{CredentialKind, User, Validity, extra, unix_now};
 
 pub struct Reviewer {
     pub api: Api,
@@ -60,5 +62,28 @@ impl Reviewer {
             return Err(Failure::invalid("the upstream did not confirm the token's audience"));
         }
         Ok(status.user)
+    }
+}
+
+/// The last resort: it claims every token that no other authenticator has.
+pub struct ReviewedTokens {
+    pub reviewer: Reviewer,
+    pub audiences: Vec<String>,
+}
+
+#[async_trait]
+impl TokenAuthenticator for ReviewedTokens {
+    fn claims(&self, _: &Token<'_>) -> bool {
+        true
+    }
+
+    async fn authenticate(&self, token: &Token<'_>, validity: &mut Validity) -> Result<Vouched, Failure> {
+        let user = self.reviewer.review(token.text, &self.audiences, validity).await?;
+        // Unverified here, but it can only bring the next review forward.
+        if let Some(Ok(Some(expiry))) = token.jws.as_ref().map(|jws| jws.time("exp")) {
+            validity.ends_by(expiry.max(unix_now() + 1));
+        }
+        let credential_id = user.extra.get(extra::CREDENTIAL_ID).map(|ids| ids.join(",")).unwrap_or_default();
+        Ok(Vouched { user, kind: CredentialKind::ReviewedToken, credential_id, on_use: None })
     }
 }

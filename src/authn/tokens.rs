@@ -1,18 +1,19 @@
 //! Hands each token to the one authenticator that claims it, and remembers the verdict.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use aws_lc_rs::digest::{SHA256, digest};
 use moka::future::Cache;
 use moka::ops::compute::{CompResult, Op};
 use moka::policy::EvictionPolicy;
 use tokio::sync::Semaphore;
 
+use super::failure_limit::FailureLimit;
 use super::jws::Jws;
 use super::{Failure, identity};
-use crate::model::{CredentialKind, Identity, User, Validity, unix_now};
+use crate::model::{CredentialKind, Digest, Identity, User, Validity, sha256, unix_now};
 use crate::telemetry::{CacheMetrics, Metrics};
 
 /// Some 200,000 ordinary identities.
@@ -30,6 +31,7 @@ const LOOKUP_ATTEMPTS: usize = 3;
 /// A bearer token. It has no `Debug`, so that it cannot be logged.
 pub struct Token<'t> {
     pub text: &'t str,
+    pub digest: Digest,
     /// Its parts, not yet verified, if it has the form of a JWT.
     pub jws: Option<Jws<'t>>,
 }
@@ -53,7 +55,7 @@ pub trait TokenAuthenticator: Send + Sync {
 }
 
 /// A token's SHA-256, so that no cache holds a credential.
-type Key = [u8; 32];
+type Key = Digest;
 
 struct Accepted {
     identity: Arc<Identity>,
@@ -71,11 +73,18 @@ pub struct Tokens {
     accepted: Cache<Key, Arc<Accepted>>,
     /// Apart, so that bad tokens never evict good ones.
     rejected: moka::sync::Cache<Key, Arc<Rejected>>,
+    /// Charged only for failed lookups. A client that loops on one expired token causes few, and
+    /// so does not hold up the new tokens of others at its address.
+    wasted_lookups: FailureLimit,
     metrics: CacheMetrics,
 }
 
 impl Tokens {
-    pub fn new(authenticators: Vec<Box<dyn TokenAuthenticator>>, metrics: &Metrics) -> Self {
+    pub fn new(
+        authenticators: Vec<Box<dyn TokenAuthenticator>>,
+        wasted_lookups: FailureLimit,
+        metrics: &Metrics,
+    ) -> Self {
         Self {
             authenticators: authenticators
                 .into_iter()
@@ -92,12 +101,18 @@ impl Tokens {
                 .eviction_policy(EvictionPolicy::lru())
                 .time_to_live(INVALID_FOR)
                 .build(),
+            wasted_lookups,
             metrics: metrics.cache("tokens"),
         }
     }
 
-    pub async fn authenticate(&self, token: &str, now: i64) -> Result<Arc<Identity>, Failure> {
-        let key = Key::try_from(digest(&SHA256, token.as_bytes()).as_ref()).map_err(Failure::unavailable)?;
+    pub async fn authenticate(
+        &self,
+        token: &str,
+        source: IpAddr,
+        now: i64,
+    ) -> Result<Arc<Identity>, Failure> {
+        let key = sha256(token);
         let accepted = match self.accepted.get(&key).await {
             Some(accepted) if accepted.identity.validity.holds(now) => {
                 self.metrics.hits.inc();
@@ -105,7 +120,8 @@ impl Tokens {
             }
             _ => {
                 self.metrics.misses.inc();
-                let lookup = tokio::time::timeout(LOOKUP_TIMEOUT, Box::pin(self.look_up(key, token))).await;
+                let lookup =
+                    tokio::time::timeout(LOOKUP_TIMEOUT, Box::pin(self.look_up(key, token, source))).await;
                 lookup.map_err(|_| {
                     Failure::unavailable(format_args!("the token was not checked within {LOOKUP_TIMEOUT:?}"))
                 })??
@@ -118,9 +134,9 @@ impl Tokens {
     }
 
     /// Callers with the same token take turns here, so all but the first find a verdict waiting.
-    async fn look_up(&self, key: Key, token: &str) -> Result<Arc<Accepted>, Failure> {
+    async fn look_up(&self, key: Key, token: &str, source: IpAddr) -> Result<Arc<Accepted>, Failure> {
         let turn = self.accepted.entry(key).and_try_compute_with(|entry| async move {
-            if entry.is_some_and(|entry| entry.value().identity.validity.holds(unix_now())) {
+            if entry.as_ref().is_some_and(|entry| entry.value().identity.validity.holds(unix_now())) {
                 return Ok(Op::Nop);
             }
             if let Some(rejected) = self.rejected.get(&key)
@@ -129,21 +145,24 @@ impl Tokens {
             {
                 return Err(rejected.failure.clone());
             }
+            let token = Token { text: token, digest: key, jws: Jws::parse(token) };
+            // A token that was good before is never held back for what others at its address did.
+            let limited_source = Some(source).filter(|_| entry.is_none());
             let mut validity = Validity::default();
-            self.verify(token, &mut validity).await.map(|accepted| Op::Put(Arc::new(accepted))).inspect_err(
-                |failure| {
-                    let life =
-                        if matches!(failure, Failure::Invalid(_)) { INVALID_FOR } else { UNAVAILABLE_FOR };
-                    self.rejected.insert(
-                        key,
-                        Arc::new(Rejected {
-                            failure: failure.clone(),
-                            validity,
-                            until: Instant::now() + life,
-                        }),
-                    );
-                },
-            )
+            let failure = match self.verify(&token, limited_source, &mut validity).await {
+                Ok(accepted) => return Ok(Op::Put(Arc::new(accepted))),
+                Err(failure) => failure,
+            };
+            let life = match failure {
+                Failure::Throttled(_) => return Err(failure),
+                Failure::Unavailable(_) => UNAVAILABLE_FOR,
+                Failure::Invalid(_) | Failure::Unsupported(_) => INVALID_FOR,
+            };
+            self.rejected.insert(
+                key,
+                Arc::new(Rejected { failure: failure.clone(), validity, until: Instant::now() + life }),
+            );
+            Err(failure)
         });
         match turn.await? {
             CompResult::Inserted(entry) | CompResult::ReplacedWith(entry) | CompResult::Unchanged(entry) => {
@@ -155,16 +174,40 @@ impl Tokens {
         }
     }
 
-    async fn verify(&self, text: &str, validity: &mut Validity) -> Result<Accepted, Failure> {
-        let token = Token { text, jws: Jws::parse(text) };
-        let claimant = self.authenticators.iter().find(|(authenticator, _)| authenticator.claims(&token));
-        let (authenticator, lookups) =
-            claimant.ok_or_else(|| Failure::invalid("no authenticator knows this kind of token"))?;
-        let _permit = lookups.acquire().await.map_err(Failure::unavailable)?;
+    async fn verify(
+        &self,
+        token: &Token<'_>,
+        source: Option<IpAddr>,
+        validity: &mut Validity,
+    ) -> Result<Accepted, Failure> {
+        let claimant = self.authenticators.iter().find(|(authenticator, _)| authenticator.claims(token));
+        // A source past its limit must not learn which guesses nobody claims, either.
+        source.map_or(Ok(()), |source| self.wasted_lookups.check(source))?;
+        let verdict = match claimant {
+            Some((authenticator, lookups)) => {
+                let _permit = lookups.acquire().await.map_err(Failure::unavailable)?;
+                source.map_or(Ok(()), |source| self.wasted_lookups.check(source))?;
+                Self::ask(authenticator.as_ref(), token, validity).await
+            }
+            None => Err(Failure::invalid("no authenticator knows this kind of token")),
+        };
+        if let (Err(failure), Some(source)) = (&verdict, source)
+            && failure.is_final()
+        {
+            let _ = self.wasted_lookups.charge(source);
+        }
+        verdict
+    }
+
+    async fn ask(
+        authenticator: &dyn TokenAuthenticator,
+        token: &Token<'_>,
+        validity: &mut Validity,
+    ) -> Result<Accepted, Failure> {
         for _ in 0..LOOKUP_ATTEMPTS {
             *validity = Validity::default();
             let Vouched { user, kind, credential_id, on_use } =
-                authenticator.authenticate(&token, validity).await?;
+                authenticator.authenticate(token, validity).await?;
             // Otherwise something changed in mid-lookup, and that may have been a revocation.
             if validity.is_undisturbed() {
                 return Ok(Accepted {

@@ -4,25 +4,45 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::abac::Abac;
 use super::rbac::Rbac;
 use super::review::Reviews;
-use super::scopes;
+use super::{create_permission, scopes};
 use crate::cluster::Cluster;
-use crate::config::{self, nearest};
-use crate::model::{Authorizer, Decision, Reason, Refusal, RequestInfo, User, names};
+use crate::config::{self, FailurePolicy, nearest};
+use crate::model::{Authorizer, Decision, Reason, Refusal, RequestInfo, User, explanation, names};
 use crate::runtime::Setup;
 
-const MODES: [&str; 2] = ["RBAC", "Delegate"];
+pub(super) const RBAC: &str = "RBAC";
+const DELEGATE: &str = "Delegate";
+const ABAC: &str = "ABAC";
+const WEBHOOK: &str = "Webhook";
 
-enum Mode {
+pub(super) enum Mode {
     Rbac,
     Delegate(Arc<Reviews>),
+    Abac(Abac),
+    Webhook(Box<Reviews>, FailurePolicy),
 }
+
+impl Mode {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Rbac => RBAC,
+            Self::Delegate(_) => DELEGATE,
+            Self::Abac(_) => ABAC,
+            Self::Webhook(..) => WEBHOOK,
+        }
+    }
+}
+
+/// Hears each authorizer's answer as it is given.
+pub(super) type Observer<'o> = &'o mut (dyn FnMut(&'static str, &RequestInfo, &Decision) + Send);
 
 pub struct Chain {
     /// Needed whatever the modes: scopes name roles, and a change drops delegated answers.
-    rbac: Rbac,
-    modes: Vec<Mode>,
+    pub(super) rbac: Rbac,
+    pub(super) modes: Vec<Mode>,
     delegate: Option<Arc<Reviews>>,
     access_hint: Option<String>,
     as_master: Reason,
@@ -36,7 +56,7 @@ impl Chain {
             Arc::new(Reviews::delegate(api, &config.delegate, rbac.cluster_changes(), &setup.metrics))
         });
 
-        let defaults: &[&str] = if cluster.is_configured { &["RBAC", "Delegate"] } else { &["RBAC"] };
+        let defaults: &[&str] = if cluster.is_configured { &[RBAC, DELEGATE] } else { &[RBAC] };
         let names: Vec<&str> = config
             .modes
             .as_ref()
@@ -46,22 +66,42 @@ impl Chain {
                 .faults
                 .add("authorization.modes", "is empty; name a mode, or leave the key out for the default");
         }
-        if !config.policy_files.is_empty() && !names.contains(&"RBAC") {
-            setup
-                .faults
-                .add("authorization.policyFiles", "has no effect unless authorization.modes has RBAC");
+        for (key, is_set, mode) in [
+            ("policyFiles", !config.policy_files.is_empty(), RBAC),
+            ("abac", config.abac.is_some(), ABAC),
+            ("webhook", config.webhook.is_some(), WEBHOOK),
+        ] {
+            if is_set && !names.contains(&mode) {
+                setup.faults.add(
+                    format!("authorization.{key}"),
+                    format!("has no effect unless authorization.modes has {mode}"),
+                );
+            }
         }
         let mut modes = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let field = format!("authorization.modes[{index}]");
             match *name {
                 _ if names[..index].contains(name) => setup.faults.add(field, "is listed twice"),
-                "RBAC" => modes.push(Mode::Rbac),
-                "Delegate" => {
+                RBAC => modes.push(Mode::Rbac),
+                DELEGATE => {
                     cluster.needed_by(field, "remove this mode", &mut setup.faults);
                     modes.extend(delegate.clone().map(Mode::Delegate));
                 }
-                _ => setup.faults.add(field, format!("unknown mode {name:?}{}", nearest(name, &MODES))),
+                ABAC => {
+                    modes.extend(Abac::new(&config.abac.clone().unwrap_or_default(), setup).map(Mode::Abac))
+                }
+                WEBHOOK => {
+                    let config = config.webhook.clone().unwrap_or_default();
+                    modes.extend(
+                        Reviews::webhook(&config, setup)
+                            .map(|reviews| Mode::Webhook(Box::new(reviews), config.failure_policy)),
+                    );
+                }
+                _ => setup.faults.add(
+                    field,
+                    format!("unknown mode {name:?}{}", nearest(name, &[RBAC, DELEGATE, ABAC, WEBHOOK])),
+                ),
             }
         }
         Some(Self {
@@ -83,36 +123,94 @@ impl Chain {
         self.delegate.clone().map(|delegate| delegate as _)
     }
 
-    pub async fn check(&self, user: &User, info: &RequestInfo) -> Result<Reason, Refusal> {
-        self.decide(user, info).await.into_result(user, info).map_err(|refusal| match &self.access_hint {
-            Some(hint) if refusal.code() == http::StatusCode::FORBIDDEN => refusal.with_advice(hint),
-            _ => refusal,
-        })
+    /// Whether the gateway may refuse `user` something that the upstream would allow.
+    pub fn can_narrow(&self, user: &User) -> bool {
+        let has = |name| self.modes.iter().any(|mode| mode.name() == name);
+        scopes::are_limited(user.scopes()) || !has(DELEGATE) || has(WEBHOOK)
     }
 
-    async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
-        if let Some(refused) = scopes::narrow(user.scopes(), info, &self.rbac) {
-            return refused;
+    /// The whole verdict on a request, `upgrade` being whether it switches protocols.
+    pub async fn check(&self, user: &User, info: &RequestInfo, upgrade: bool) -> Result<Reason, Refusal> {
+        self.check_observed(user, info, upgrade, &mut |_, _, _| {}).await
+    }
+
+    pub(super) async fn check_observed(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        upgrade: bool,
+        observe: Observer<'_>,
+    ) -> Result<Reason, Refusal> {
+        let with_hint = |refusal: Refusal| match &self.access_hint {
+            Some(hint) if refusal.code() == http::StatusCode::FORBIDDEN => refusal.with_advice(hint),
+            _ => refusal,
+        };
+        let reason =
+            self.decide_observed(user, info, observe).await.into_result(user, info).map_err(with_hint)?;
+        if upgrade && let Some(create) = create_permission(info) {
+            Box::pin(self.decide_observed(user, &create, observe))
+                .await
+                .into_result(user, &create)
+                .map_err(with_hint)?;
+        }
+        Ok(reason)
+    }
+
+    pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
+        self.decide_observed(user, info, &mut |_, _, _| {}).await
+    }
+
+    async fn decide_observed(&self, user: &User, info: &RequestInfo, observe: Observer<'_>) -> Decision {
+        let mut answered = |authorizer, decision| {
+            observe(authorizer, info, &decision);
+            decision
+        };
+        // The handler itself requires more of those who ask about others.
+        if info.verb == "create" && info.is_for(explanation::GROUP, explanation::EXPLANATIONS) {
+            return answered(
+                "built-in policy",
+                Decision::Allow(Arc::new("anyone may explain their own access")),
+            );
+        }
+        let as_review;
+        let info = if info.verb == "create" && info.is_for(explanation::GROUP, explanation::SUBJECT_LISTS) {
+            as_review = super::review_permission();
+            &as_review
+        } else {
+            info
+        };
+        if !user.scopes().is_empty() {
+            match scopes::narrow(user.scopes(), info, &self.rbac) {
+                Some(refused) => return answered("scopes", refused),
+                None => {
+                    drop(answered("scopes", Decision::NoOpinion("a scope covers the request".to_owned())))
+                }
+            }
         }
         if user.in_group(names::MASTERS) {
-            return Decision::Allow(self.as_master.clone());
+            return answered(names::MASTERS, Decision::Allow(self.as_master.clone()));
         }
         let mut reasons: Vec<String> = Vec::new();
         let mut outage = None;
         for mode in &self.modes {
             let decision = match mode {
                 Mode::Rbac => self.rbac.decide(user, info),
+                Mode::Abac(abac) => abac.decide(user, info),
+                Mode::Webhook(reviews, _) => Box::pin(reviews.decide(user, info)).await,
                 Mode::Delegate(reviews) => {
                     // Its answer is the API server's whole message, RBAC's part included.
-                    reasons.clear();
+                    reasons.retain(|reason| !reason.starts_with("RBAC: "));
                     Box::pin(reviews.decide(user, info)).await
                 }
             };
-            match decision {
-                Decision::Allow(_) | Decision::Deny(_) => return decision,
-                Decision::NoOpinion(reason) => reasons
+            match (answered(mode.name(), decision), mode) {
+                (decision @ (Decision::Allow(_) | Decision::Deny(_)), _)
+                | (decision @ Decision::Unavailable(_), Mode::Webhook(_, FailurePolicy::Deny)) => {
+                    return decision;
+                }
+                (Decision::NoOpinion(reason), _) => reasons
                     .extend(Some(reason).filter(|reason| !reason.is_empty() && !reasons.contains(reason))),
-                Decision::Unavailable(cause) => outage = Some(cause),
+                (Decision::Unavailable(cause), _) => outage = Some(cause),
             }
         }
         outage.map_or_else(|| Decision::NoOpinion(reasons.join("\n")), Decision::Unavailable)
@@ -122,6 +220,6 @@ impl Chain {
 #[async_trait]
 impl Authorizer for Chain {
     async fn require(&self, user: &User, info: &RequestInfo) -> Result<Reason, Refusal> {
-        self.check(user, info).await
+        self.check(user, info, false).await
     }
 }

@@ -1,6 +1,8 @@
 //! The authorize stage: scopes, then `system:masters`, then the configured modes.
 
+mod abac;
 mod chain;
+mod explain;
 pub mod rbac;
 mod review;
 pub mod scopes;
@@ -36,18 +38,20 @@ impl Stage<Call> for Authorize {
     type Out = Authorized;
 
     async fn run(&self, call: Call) -> Result<Authorized, Refusal> {
-        let reason = self.0.check(call.subject(), &call.info).await?;
-        if let Some(create) = call.exchange.upgrade.as_ref().and_then(|_| create_permission(&call.info)) {
-            self.0.check(call.subject(), &create).await?;
-        }
+        let reason = self.0.check(call.subject(), &call.info, call.exchange.upgrade.is_some()).await?;
         let _ = call.exchange.record.allowed_because.set(reason);
         Ok(Authorized(call))
     }
 }
 
 /// A websocket opens with GET, so the right to read would otherwise be enough for a shell.
-pub fn create_permission(info: &RequestInfo) -> Option<RequestInfo> {
+fn create_permission(info: &RequestInfo) -> Option<RequestInfo> {
     let opens_tunnel =
         info.is_for("", "pods") && matches!(&*info.subresource, "exec" | "attach" | "portforward");
     (opens_tunnel && info.verb != "create").then(|| RequestInfo { verb: "create".into(), ..info.clone() })
+}
+
+/// What it takes to learn about anybody else's access.
+pub fn review_permission() -> RequestInfo {
+    RequestInfo { api_version: "v1".to_owned(), ..RequestInfo::resource("create", "authorization.k8s.io", "subjectaccessreviews") }
 }

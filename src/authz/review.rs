@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use aws_lc_rs::digest::{SHA256, digest};
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use serde::Deserialize;
@@ -14,7 +13,9 @@ use tokio::sync::Semaphore;
 use super::rbac::ClusterChanges;
 use crate::cluster::Api;
 use crate::config;
-use crate::model::{Authorizer, Decision, Reason, Refusal, RequestInfo, User};
+use crate::model::{Authorizer, Decision, Digest, Reason, Refusal, RequestInfo, User, sha256};
+use crate::runtime::Setup;
+use crate::upstream::{Access, Endpoint};
 use crate::telemetry::{CacheMetrics, Metrics};
 
 const CACHED_ANSWERS: u64 = 50_000;
@@ -26,13 +27,15 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 const UNSETTLED_TTL: Duration = Duration::from_millis(200);
 
 /// The hash of a question, and the number of RBAC changes seen before it was asked.
-type Key = (Vec<u8>, u64);
+type Key = (Digest, u64);
 
 pub struct Reviews {
     api: Api,
+    target: String,
     authorized_ttl: Duration,
     unauthorized_ttl: Duration,
-    changes: Arc<ClusterChanges>,
+    /// Set when the reviewer is the cluster, whose answers follow its RBAC.
+    changes: Option<Arc<ClusterChanges>>,
     answers: Cache<Key, (Decision, Instant)>,
     in_flight: Semaphore,
     metrics: CacheMetrics,
@@ -67,31 +70,48 @@ impl moka::Expiry<Key, (Decision, Instant)> for AtDeadline {
 }
 
 impl Reviews {
-    pub fn delegate(
-        api: &Api,
-        config: &config::Delegate,
-        changes: Arc<ClusterChanges>,
-        metrics: &Metrics,
-    ) -> Self {
+    pub fn delegate(api: &Api, config: &config::Delegate, changes: Arc<ClusterChanges>, metrics: &Metrics) -> Self {
+        let target = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        Self { changes: Some(changes), ..Self::new(api.clone(), target, [config.authorized_ttl, config.unauthorized_ttl], metrics.cache("delegate")) }
+    }
+
+    pub fn webhook(config: &config::Webhook, setup: &mut Setup) -> Option<Self> {
+        const FIELD: &str = "authorization.webhook.kubeconfig";
+        if config.timeout.0.is_zero() {
+            setup.faults.add("authorization.webhook.timeout", "must be more than zero");
+        }
+        let file = setup.faults.check(FIELD, config.kubeconfig.as_ref().ok_or("is required"))?;
+        let Access { server, server_name, credentials } = Access::from_kubeconfig(FIELD, file, None, setup)?;
+        let parsed = Endpoint::parse(&server, server_name.as_deref()).map_err(|why| format!("its server {why}"));
+        let (endpoint, target) = setup.faults.check(FIELD, parsed)?;
+        if !endpoint.is_tls() && credentials.token.is_some() {
+            setup.faults.add(FIELD, "its server must be https, or the token would travel in the clear");
+        }
+        let api = Api::outside(endpoint, credentials.follow(FIELD, setup)?, setup.metrics.clone()).with_timeout(config.timeout.0);
+        Some(Self::new(api, target.as_str(), [config.authorized_ttl, config.unauthorized_ttl], setup.metrics.cache("webhook")))
+    }
+
+    fn new(api: Api, target: &str, [authorized_ttl, unauthorized_ttl]: [config::Interval; 2], metrics: CacheMetrics) -> Self {
         Self {
-            api: api.clone(),
-            authorized_ttl: config.authorized_ttl.0,
-            unauthorized_ttl: config.unauthorized_ttl.0,
-            changes,
+            api,
+            target: target.to_owned(),
+            authorized_ttl: authorized_ttl.0,
+            unauthorized_ttl: unauthorized_ttl.0,
+            changes: None,
             answers: Cache::builder()
                 .max_capacity(CACHED_ANSWERS)
                 .eviction_policy(EvictionPolicy::lru())
                 .expire_after(AtDeadline)
                 .build(),
             in_flight: Semaphore::new(CONCURRENT_REVIEWS),
-            metrics: metrics.cache("delegate"),
+            metrics,
         }
     }
 
     pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
         let question = question(user, info);
-        let (count, last_change) = self.changes.latest();
-        let key = (digest(&SHA256, question.to_string().as_bytes()).as_ref().to_vec(), count);
+        let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
+        let key = (sha256(question.to_string()), count.unwrap_or_default());
         let answer = self.answers.entry(key).or_insert_with(async {
             let asked = Instant::now();
             let decision = self
@@ -103,7 +123,7 @@ impl Reviews {
                 Decision::Deny(_) | Decision::NoOpinion(_) => self.unauthorized_ttl,
                 Decision::Unavailable(_) => Duration::ZERO,
             };
-            let settled = asked.saturating_duration_since(last_change) > SETTLING_TIME;
+            let settled = last_change.is_none_or(|change| asked.saturating_duration_since(change) > SETTLING_TIME);
             (decision, asked + if settled { ttl } else { ttl.min(UNSETTLED_TTL) })
         });
         let answer = answer.await;
@@ -116,14 +136,17 @@ impl Reviews {
             .await
             .map_err(|_| "too many are waiting")?;
         let answer =
-            self.api.review::<Review>("/apis/authorization.k8s.io/v1/subjectaccessreviews", question).await;
+            self.api.review::<Review>(&self.target, question).await;
         let Status { allowed, denied, reason, evaluation_error } =
             answer.map_err(|error| error.to_string())?.status;
+        // A selector that does not parse is the client's mistake, and no outage.
+        let has_failed = evaluation_error.split("; ").any(|part| !part.is_empty() && !part.contains("Selector ignored due to"));
         match (allowed, denied) {
             (true, true) => Err("the answer both allows and denies".to_owned()),
             (true, false) => Ok(Decision::Allow(Arc::new(reason))),
             (false, true) => Ok(Decision::Deny(reason)),
-            (false, false) if !evaluation_error.is_empty() => Err(evaluation_error),
+            // The cluster's means that one of its own webhooks is down. Kubernetes ignores a webhook's.
+            (false, false) if has_failed && self.changes.is_some() => Err(evaluation_error),
             (false, false) => Ok(Decision::NoOpinion(reason)),
         }
     }

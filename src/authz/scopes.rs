@@ -110,6 +110,11 @@ fn stays_safe(rule: &PolicyRule, info: &RequestInfo) -> bool {
     !info.is_resource_request || !escalates(&info.full_resource())
 }
 
+/// Whether `scopes` leave out anything that their user may do.
+pub fn are_limited(scopes: &[String]) -> bool {
+    !scopes.is_empty() && !scopes.iter().any(|scope| Scope::parse(scope) == Some(Scope::Full))
+}
+
 /// The refusal, unless `scopes` leave `info` to the modes.
 pub fn narrow(scopes: &[String], info: &RequestInfo, rbac: &Rbac) -> Option<Decision> {
     let is_discovery = || {

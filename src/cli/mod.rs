@@ -1,5 +1,8 @@
 //! The `propylon` command line.
 
+mod access;
+mod action;
+mod remote;
 mod serve;
 
 use std::path::PathBuf;
@@ -31,6 +34,10 @@ enum Command {
     Serve(ConfigFile),
     /// Validate a configuration and all that it names, without the network
     Check(ConfigFile),
+    /// Show why a request is allowed or refused
+    Explain(access::Explain),
+    /// List who may make a request
+    WhoCan(access::WhoCan),
 }
 
 #[derive(Args)]
@@ -82,6 +89,8 @@ fn execute(command: Command) -> Result<(), Failure> {
         match command {
             Command::Serve(file) => serve::serve(&file.config).await,
             Command::Check(file) => serve::check(&file.config),
+ Command::Explain(arguments) => access::explain(arguments).await,
+ Command::WhoCan(arguments) => access::who_can(arguments).await,
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -12,11 +12,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::{Body, error_chain};
-use crate::upstream::{Client, Delivery, Reply, UpstreamError};
+use crate::runtime::Watched;
+use crate::telemetry::Metrics;
+use crate::upstream::{Client, Credential, Delivery, Endpoint, Reply, Server, UpstreamError};
 
 const AGENT: &str = concat!("propylon/", env!("CARGO_PKG_VERSION"));
 /// A page of 500 large objects.
 const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_OUTSIDE_REPLY_BYTES: usize = 1 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// For calls that a client's request may be waiting on.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -63,6 +66,12 @@ pub struct Api {
 impl Api {
     pub fn new(client: Arc<Client>) -> Self {
         Self { client, timeout: CALL_TIMEOUT, max_reply_bytes: MAX_REPLY_BYTES }
+    }
+
+    /// A server that is not the cluster's, such as an issuer or a webhook.
+    pub fn outside(endpoint: Endpoint, credential: Arc<Watched<Credential>>, metrics: Arc<Metrics>) -> Self {
+        let client = Client::new([Server::unchecked(endpoint)].into(), credential, metrics);
+        Self { max_reply_bytes: MAX_OUTSIDE_REPLY_BYTES, ..Self::new(Arc::new(client)) }
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {

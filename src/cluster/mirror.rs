@@ -135,6 +135,7 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
     }
 
     async fn sync(&mut self) -> Result<(), ApiError> {
+        let is_resumed = self.version.is_some();
         let version = match self.version.clone() {
             Some(version) => version,
             None => self.list().await?,
@@ -146,14 +147,15 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
         self.version = Some(version);
         let mut reply = self.api.watch(&self.target(&query)).await?;
         let server = reply.server().clone();
-        if !server.is_down() {
+        // A watch that cannot be resumed opens with 200 all the same, and only then says so. So it
+        // counts as whole once it has lasted until the first health poll.
+        if !is_resumed && !server.is_down() {
             self.freshness.connected();
         }
 
         let started = Instant::now();
         let mut health = tokio::time::interval_at(started + HEALTH_POLL, HEALTH_POLL);
         let mut unsplit = Vec::new();
-        let mut was_down = server.is_down();
         loop {
             tokio::select! {
                 frame = reply.frame() => match frame {
@@ -170,9 +172,7 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
                         self.freshness.cut_off(format_args!("{} is not ready", server.name));
                         return Ok(());
                     }
-                    if std::mem::take(&mut was_down) {
-                        self.freshness.connected();
-                    }
+                    self.freshness.connected();
                     if started.elapsed() > STUCK_AFTER {
                         return Err(ApiError::Timeout(STUCK_AFTER));
                     }

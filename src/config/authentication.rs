@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{FilePath, Interval};
+use super::{FilePath, Interval, Jwt, Rate};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -10,7 +10,11 @@ pub struct Authentication {
     pub service_accounts: Option<ServiceAccounts>,
     pub oauth_tokens: OAuthTokens,
     pub x509: Option<X509>,
+    pub jwt: Vec<Jwt>,
+    pub static_tokens: Option<StaticTokens>,
+    pub token_review: Option<TokenReview>,
     pub anonymous: Anonymous,
+    pub failure_limit: Rate,
     pub allowed_system_names: Vec<String>,
     /// How long an answer that only the upstream can give is trusted.
     pub review_interval: Interval,
@@ -22,6 +26,10 @@ impl Default for Authentication {
             service_accounts: None,
             oauth_tokens: OAuthTokens::default(),
             x509: None,
+            jwt: Vec::new(),
+            static_tokens: None,
+            token_review: None,
+            failure_limit: Rate { per_second: 20.0, burst: 200 },
             anonymous: Anonymous::default(),
             allowed_system_names: Vec::new(),
             review_interval: Interval::seconds(10),
@@ -63,16 +71,38 @@ impl Default for OAuthTokens {
 pub struct X509 {
     #[serde(rename = "clientCAFile")]
     pub client_ca_file: Option<FilePath>,
+    pub crl_files: Vec<FilePath>,
+    pub deny_list_file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct StaticTokens {
+    pub file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct TokenReview {
+    pub audiences: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Anonymous {
     pub enabled: bool,
+    /// The only paths open to anonymous callers; none means all.
+    pub conditions: Vec<AnonymousCondition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct AnonymousCondition {
+    pub path: String,
 }
 
 impl Default for Anonymous {
     fn default() -> Self {
-        Self { enabled: true }
+        Self { enabled: true, conditions: Vec::new() }
     }
 }

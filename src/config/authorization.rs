@@ -10,6 +10,8 @@ pub struct Authorization {
     pub modes: Option<Vec<String>>,
     pub policy_files: Vec<FilePath>,
     pub delegate: Delegate,
+    pub abac: Option<Abac>,
+    pub webhook: Option<Webhook>,
     /// A line added to every refusal, on where to ask for access.
     pub access_hint: Option<String>,
 }
@@ -27,4 +29,44 @@ impl Default for Delegate {
     fn default() -> Self {
         Self { authorized_ttl: Interval::seconds(10), unauthorized_ttl: Interval::seconds(1) }
     }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Abac {
+    pub policy_file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Webhook {
+    pub kubeconfig: Option<FilePath>,
+    pub timeout: Interval,
+    #[serde(rename = "authorizedTTL")]
+    pub authorized_ttl: Interval,
+    #[serde(rename = "unauthorizedTTL")]
+    pub unauthorized_ttl: Interval,
+    pub failure_policy: FailurePolicy,
+}
+
+impl Default for Webhook {
+    fn default() -> Self {
+        let Delegate { authorized_ttl, unauthorized_ttl } = Delegate::default();
+        Self {
+            kubeconfig: None,
+            timeout: Interval::seconds(3),
+            authorized_ttl,
+            unauthorized_ttl,
+            failure_policy: FailurePolicy::Deny,
+        }
+    }
+}
+
+/// What follows when a webhook cannot be asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum FailurePolicy {
+    /// The chain ends.
+    Deny,
+    /// A later mode may still allow the request.
+    NoOpinion,
 }

@@ -81,6 +81,11 @@ impl File {
         Some(text)
     }
 
+    /// The lines of `text` that are neither blank nor `#` comments, trimmed, with their numbers.
+    pub fn entries(text: &str) -> impl Iterator<Item = (u64, &str)> {
+        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    }
+
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }

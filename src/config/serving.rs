@@ -16,6 +16,7 @@ pub struct Serving {
     pub key_file: Option<FilePath>,
     #[serde(rename = "minTLSVersion")]
     pub min_tls_version: TlsVersion,
+    pub require_client_certificate: bool,
     pub allowed_origins: Vec<String>,
 }
 
@@ -27,6 +28,7 @@ impl Default for Serving {
             cert_file: None,
             key_file: None,
             min_tls_version: TlsVersion::Tls12,
+            require_client_certificate: false,
             allowed_origins: Vec::new(),
         }
     }

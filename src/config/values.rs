@@ -54,3 +54,22 @@ impl TryFrom<serde_json::Value> for Interval {
         }
     }
 }
+
+/// A token bucket: `burst` at once, and then `perSecond`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Rate {
+    pub per_second: f64,
+    pub burst: u32,
+}
+
+impl Rate {
+    /// The time in which the bucket regains one token.
+    pub fn refill(self) -> Result<Duration, &'static str> {
+        let refill = Duration::try_from_secs_f64(self.per_second.recip()).ok();
+        let refill = refill.filter(|refill| {
+            !refill.is_zero() && self.burst > 0 && refill.saturating_mul(self.burst) <= MAX_INTERVAL
+        });
+        refill.ok_or("needs a perSecond above 0 and a burst of at least 1")
+    }
+}

@@ -2,12 +2,17 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::BodyExt;
 use http_body_util::combinators::BoxBody;
 use hyper::body::Incoming;
+
+use super::Refusal;
+
+const BUFFER_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -27,6 +32,26 @@ impl Body {
         B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Sync + 'static,
     {
         Self::Boxed(body.map_err(Into::into).boxed())
+    }
+
+    /// Reads a client's whole body, and keeps it so that it can still be forwarded.
+    pub async fn buffer(&mut self, limit: usize) -> Result<Bytes, Refusal> {
+        if self.size_hint().lower() > limit as u64 {
+            return Err(Refusal::body_too_large(limit));
+        }
+        match tokio::time::timeout(BUFFER_TIMEOUT, std::mem::take(self).read(limit)).await {
+            Ok(Ok(bytes)) => {
+                *self = Self::Full(bytes.clone());
+                Ok(bytes)
+            }
+            Ok(Err(error)) if error.is::<http_body_util::LengthLimitError>() => {
+                Err(Refusal::body_too_large(limit))
+            }
+            Ok(Err(_)) => Err(Refusal::bad_request("the request's body broke off")),
+            Err(_) => Err(Refusal::timeout(format_args!(
+                "the request's body did not arrive within {BUFFER_TIMEOUT:?}"
+            ))),
+        }
     }
 
     /// Reads the whole body. Past `limit` bytes the error is an

@@ -4,6 +4,7 @@ mod body;
 mod decision;
 mod epoch;
 mod exchange;
+pub mod explanation;
 pub mod headers;
 pub mod query;
 pub mod rbac;
@@ -12,6 +13,7 @@ mod request_info;
 mod stage;
 pub mod stored;
 mod user;
+pub mod wire;
 
 pub use body::{Body, BoxError};
 pub use decision::{Authorizer, Decision, Reason};
@@ -25,6 +27,14 @@ pub use user::{CredentialKind, Identity, User, Validity, extra, names};
 /// Seconds since the Unix epoch, the unit of every credential's times.
 pub fn unix_now() -> i64 {
     jiff::Timestamp::now().as_second()
+}
+
+pub type Digest = [u8; 32];
+
+pub fn sha256(data: impl AsRef<[u8]>) -> Digest {
+    let mut digest = Digest::default();
+    digest.copy_from_slice(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, data.as_ref()).as_ref());
+    digest
 }
 
 /// An error and its sources on one line. Libraries keep the useful part in the sources.

@@ -97,6 +97,10 @@ impl Refusal {
             .about("", resource, name)
     }
 
+    pub fn no_such_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "NotFound", "the server could not find the requested resource")
+    }
+
     pub fn method_not_allowed(message: impl Display) -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// A request as authorizers see it. Absent parts are empty, as in Kubernetes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RequestInfo {
     pub is_resource_request: bool,
     /// Percent-decoded, and otherwise as the client sent it.
@@ -43,7 +43,12 @@ impl RequestInfo {
     pub fn is_namespaced(&self) -> bool {
         !self.namespace.is_empty()
             && !self.is_for("", "namespaces")
-            && !self.is_for("project.openshift.io", "projects")
+            && !self.is_for_projects()
+    }
+
+    /// OpenShift's, which it once served in the core group.
+    pub fn is_for_projects(&self) -> bool {
+        self.is_for("project.openshift.io", "projects") || self.is_for("", "projects")
     }
 
     /// `pods`, or `pods/log`.

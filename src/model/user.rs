@@ -130,6 +130,9 @@ pub enum CredentialKind {
     Anonymous,
     ServiceAccountToken,
     OAuthToken,
+    Jwt,
+    StaticToken,
+    ReviewedToken,
     ClientCertificate,
 }
 
@@ -167,10 +170,6 @@ impl Validity {
     /// Brings the end forward to `second`; never pushes it back.
     pub fn ends_by(&mut self, second: i64) {
         self.until = Some(self.until.map_or(second, |until| until.min(second)));
-    }
-
-    pub fn until(&self) -> Option<i64> {
-        self.until
     }
 
     pub fn holds(&self, now: i64) -> bool {

@@ -34,12 +34,14 @@ static IMPERSONATE: Names = Names {
 };
 
 impl Forwarding {
-    pub fn new(config: &config::Upstream, faults: &mut Faults) -> Option<Self> {
+    pub fn new(whole: &config::Config, faults: &mut Faults) -> Option<Self> {
+        let config = &whole.upstream;
         Some(match &config.request_header {
             Some(header) => Self::FrontProxy(Names::new(header, faults)?),
             None if config.is_cluster() => {
                 let built_in = extra::BUILT_IN.map(str::to_owned);
-                Self::Impersonation { extras: [&built_in[..], &config.forward_extras].concat() }
+                let mapped = whole.authentication.jwt.iter().flat_map(|jwt| &jwt.claim_mappings.extra).map(|extra| &extra.key);
+ Self::Impersonation { extras: built_in.iter().chain(mapped).chain(&config.forward_extras).cloned().collect() }
             }
             None => Self::Plain(Names::new(&config::RequestHeader::default(), faults)?),
         })

@@ -25,12 +25,13 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(config: &config::Upstream, upstream: Option<&Upstream>, faults: &mut Faults) -> Option<Self> {
+    pub fn new(whole: &config::Config, upstream: Option<&Upstream>, faults: &mut Faults) -> Option<Self> {
+        let config = &whole.upstream;
         if config.request_timeout.0.is_zero() {
             faults.add("upstream.requestTimeout", "must be more than zero");
         }
         Some(Self {
-            forwarding: Forwarding::new(config, faults)?,
+            forwarding: Forwarding::new(whole, faults)?,
             authenticated: upstream?.forwarding.clone(),
             anonymous: upstream?.anonymous.clone(),
             is_api_server: config.is_cluster(),

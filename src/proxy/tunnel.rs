@@ -19,7 +19,8 @@ use crate::upstream::Reply;
 const BUFFER_BYTES: usize = 16 << 10;
 /// How long one side may go on after the other has finished. Closing a socket that still receives
 /// resets it, which would take the last bytes from a slow reader.
-const LINGER: Duration = Duration::from_secs(30);
+const CLIENT_LINGER: Duration = Duration::from_secs(600);
+const UPSTREAM_LINGER: Duration = Duration::from_secs(30);
 
 /// Answers the client's request with the upstream's 101.
 pub fn open(upgrade: Upgrade, mut response: Response<Reply>) -> Outcome {
@@ -48,8 +49,8 @@ async fn relay(client: OnUpgrade, upstream: OnUpgrade) -> io::Result<()> {
     let mut upward = pin!(pump(from_client, to_upstream, OnSinkFailure::Discard));
     let mut downward = pin!(pump(from_upstream, to_client, OnSinkFailure::Stop));
     tokio::select! {
-        () = &mut downward => drop(timeout(LINGER, upward).await),
-        () = &mut upward => drop(timeout(LINGER, downward).await),
+        () = &mut downward => drop(timeout(CLIENT_LINGER, upward).await),
+        () = &mut upward => drop(timeout(UPSTREAM_LINGER, downward).await),
     }
     Ok(())
 }

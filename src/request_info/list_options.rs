@@ -7,7 +7,6 @@ use crate::model::query;
 
 pub struct ListOptions<'q> {
     query: &'q str,
-    pub watch: bool,
     pub field_selector: Cow<'q, str>,
     pub label_selector: Cow<'q, str>,
 }
@@ -15,22 +14,29 @@ pub struct ListOptions<'q> {
 pub fn parse(query: &str) -> ListOptions<'_> {
     ListOptions {
         query,
-        watch: query::first(query, "watch")
-            .is_some_and(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
         field_selector: query::first(query, "fieldSelector").unwrap_or_default(),
         label_selector: query::first(query, "labelSelector").unwrap_or_default(),
     }
 }
 
 impl ListOptions<'_> {
-    /// The one object that the field selector pins the request to. The API server finds none if any
-    /// option fails to parse.
+    pub fn is_watch(&self) -> bool {
+        query::first(self.query, "watch").is_some_and(|value| {
+            // The API server's decoder folds case by Unicode, in which a long s is an s. What it
+            // falls back to when an option does not parse only lowercases.
+            let is_folded_false = || value.replace('ſ', "s").eq_ignore_ascii_case("false") && self.all_parse();
+            value != "0" && !value.eq_ignore_ascii_case("false") && !is_folded_false()
+        })
+    }
+
+    /// The one object that the field selector pins the request to.
     pub fn selected_name(&self) -> Option<String> {
         let name = selector::required_value(&self.field_selector, "metadata.name")?;
+        (self.all_parse() && !matches!(&*name, "." | "..") && !name.contains(['/', '%'])).then_some(name)
+    }
+
+    fn all_parse(&self) -> bool {
         let is_integer = |key| query::first(self.query, key).is_none_or(|value| value.parse::<i64>().is_ok());
-        let all_parse = is_integer("limit")
-            && is_integer("timeoutSeconds")
-            && selector::is_label_selector(&self.label_selector);
-        (all_parse && !matches!(&*name, "." | "..") && !name.contains(['/', '%'])).then_some(name)
+        is_integer("limit") && is_integer("timeoutSeconds") && selector::is_field_selector(&self.field_selector) && selector::is_label_selector(&self.label_selector)
     }
 }

@@ -74,7 +74,7 @@ pub fn resolve(method: &Method, raw_path: &str, raw_query: &str) -> Result<Reque
     info.path = path.into_owned();
 
     // OpenShift: a project stands for the namespace of its name.
-    if info.is_for("project.openshift.io", "projects") && !info.name.is_empty() {
+    if info.is_for_projects() && !info.name.is_empty() {
         info.namespace.clone_from(&info.name);
     }
     if info.name.is_empty() && matches!(&*info.verb, "get" | "delete") {
@@ -99,7 +99,7 @@ fn address_collection(info: &mut RequestInfo, raw_query: &str) {
     if info.verb == "delete" {
         info.verb = "deletecollection".into();
     } else {
-        info.verb = if options.watch { "watch" } else { "list" }.into();
+        info.verb = if options.is_watch() { "watch" } else { "list" }.into();
         info.name = options.selected_name().unwrap_or_default();
     }
     info.field_selector = options.field_selector.into_owned();
@@ -128,6 +128,8 @@ mod tests {
             ("GET /api/v1/pods?watch=FALSE&watch=1", "list|||pods||"),
             ("GET /api/v1/pods?fieldSelector=metadata.name%3Dp&limit=x", "list|||pods||"),
             ("GET /api/v1/pods?fieldSelector=metadata.name%3D..", "list|||pods||"),
+            ("GET /api/v1/pods?watch=fal%C5%BFe", "list|||pods||"),
+            ("GET /api/v1/pods?watch=fal%C5%BFe&limit=x", "watch|||pods||"),
             ("GET /api/v1/pods?watch=1;a=b", "list|||pods||"),
             ("GET /api/v1/namespaces/a/pods/p?watch=true", "get||a|pods||p"),
             ("GET /api/v1/namespaces/a/pods%2Fp%2Fexec/more", "get||a|pods|exec|p"),

@@ -18,6 +18,10 @@ pub fn required_value(selector: &str, field: &str) -> Option<String> {
     required
 }
 
+pub fn is_field_selector(selector: &str) -> bool {
+    split_terms(selector).into_iter().all(|term| term.is_empty() || split_term(term).and_then(|(_, _, value)| unescape(value)).is_some())
+}
+
 fn split_terms(selector: &str) -> Vec<&str> {
     let mut escaped = false;
     let is_separator = |c: char| {

@@ -32,6 +32,11 @@ impl Bucket {
         Ok(())
     }
 
+    /// What [`Self::take`] would answer, without taking.
+    pub fn peek(&self) -> Result<(), Duration> {
+        self.wait_at(*self.full_at.lock(), Instant::now())
+    }
+
     fn wait_at(&self, full_at: Instant, now: Instant) -> Result<(), Duration> {
         match full_at.saturating_duration_since(now).saturating_sub(self.slack) {
             Duration::ZERO => Ok(()),

@@ -19,6 +19,9 @@ use crate::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS, list_items, rem
 use crate::model::{Body, Exchange, Refusal, Stage, Upgrade, UpgradeProtocol, query};
 use crate::runtime::Setup;
 
+/// Past this, newer Go ignores the whole query, a selector that we authorized by included.
+const MAX_QUERY_PARAMETERS: usize = 10_000;
+
 pub struct Sanitize {
     pub origins: Arc<Origins>,
     identity_headers: IdentityHeaders,
@@ -38,6 +41,9 @@ impl Sanitize {
     fn check_target(&self, request: &Request<Body>) -> Result<(), Refusal> {
         if request.method() == Method::CONNECT {
             return Err(Refusal::method_not_allowed("the gateway is not a forward proxy"));
+        }
+        if request.uri().query().is_some_and(|query| query.split('&').nth(MAX_QUERY_PARAMETERS).is_some()) {
+            return Err(Refusal::bad_request(format_args!("the query has more than {MAX_QUERY_PARAMETERS} parameters")));
         }
         let path = request.uri().path();
         let decoded = query::unescape(path).filter(|_| path.starts_with('/'));

@@ -10,21 +10,48 @@ use crate::runtime::Setup;
 
 /// Every block of one kind. `what` names that kind for the fault when there is none.
 pub fn blocks<T: PemObject>(file: &File, what: &str, faults: &mut Faults) -> Option<Vec<T>> {
+    Some(numbered_blocks(file, what, faults)?.into_iter().map(|(_, block)| block).collect())
+}
+
+/// The same, each with the line on which it begins.
+pub fn numbered_blocks<T: PemObject>(
+    file: &File,
+    what: &str,
+    faults: &mut Faults,
+) -> Option<Vec<(usize, T)>> {
     let text = file.text(faults)?;
-    let found =
-        T::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<T>, _>>().map_err(|error| match error {
-            pem::Error::MissingSectionEnd { .. } => "a PEM block has no END line; the file is cut short",
-            pem::Error::IllegalSectionStart { .. } => "a PEM block's BEGIN line is damaged",
-            _ if text.contains("ENCRYPTED") => ENCRYPTED,
-            _ => "a PEM block is not valid base64",
-        });
-    let found = file.check(faults, found)?;
+    // Pasting indents a block or pads its lines.
+    let lines: Vec<&str> = text.lines().map(str::trim).collect();
+    let (mut found, mut next_line) = (Vec::new(), 1);
+    for section in lines.chunk_by(|_, next| !next.starts_with("-----BEGIN")) {
+        let line = next_line;
+        next_line += section.len();
+        let section = section.join("\n");
+        let problem = match T::from_pem_slice(section.as_bytes()) {
+            Ok(block) => {
+                found.push((line, block));
+                continue;
+            }
+            Err(pem::Error::NoItemsFound) => continue,
+            Err(pem::Error::MissingSectionEnd { .. }) => {
+                "the PEM block has no END line; the file is cut short"
+            }
+            Err(pem::Error::IllegalSectionStart { .. }) => "the PEM block's BEGIN line is damaged",
+            Err(_) if section.contains("ENCRYPTED") => ENCRYPTED,
+            Err(_) => "the PEM block is not valid base64",
+        };
+        file.fault_at(faults, line, problem);
+        return None;
+    }
     if found.is_empty() {
-        if text.contains("BEGIN ENCRYPTED") {
-            file.fault(faults, ENCRYPTED);
-        } else {
-            file.fault(faults, format!("holds no PEM {what}"));
-        }
+        file.fault(
+            faults,
+            if text.contains("BEGIN ENCRYPTED") {
+                ENCRYPTED.to_owned()
+            } else {
+                format!("holds no PEM {what}")
+            },
+        );
         return None;
     }
     Some(found)

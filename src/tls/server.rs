@@ -32,6 +32,10 @@ pub fn settings(config: &Config, setup: &mut Setup) -> Option<Arc<Watched<Arc<Se
         TlsVersion::Tls12 => vec![&TLS13, &TLS12],
         TlsVersion::Tls13 => vec![&TLS13],
     };
+    let is_required = serving.require_client_certificate;
+    if is_required && config.authentication.x509.is_none() {
+        setup.faults.add("serving.requireClientCertificate", "needs authentication.x509");
+    }
     let metrics = setup.metrics.clone();
 
     setup.watch(sources, move |files, faults| {
@@ -39,6 +43,13 @@ pub fn settings(config: &Config, setup: &mut Setup) -> Option<Arc<Watched<Arc<Se
         let provider = super::provider();
         let verifier: Arc<dyn ClientCertVerifier> = match files.get(2) {
             None => WebPkiClientVerifier::no_client_auth(),
+            Some(file) if is_required => {
+                let trusting = WebPkiClientVerifier::builder_with_provider(
+                    pem::roots(file, faults)?.into(),
+                    provider.clone(),
+                );
+                file.check(faults, trusting.build())?
+            }
             Some(file) => Arc::new(KeyHolder {
                 authorities: pem::roots(file, faults)?.subjects(),
                 algorithms: provider.signature_verification_algorithms,

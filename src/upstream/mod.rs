@@ -14,7 +14,7 @@ mod server;
 use std::sync::Arc;
 
 pub use client::{Client, Delivery, Reply};
-pub use credential::{Credentials, Token};
+pub use credential::{Credential, Credentials, Token};
 pub use endpoint::Endpoint;
 pub use error::UpstreamError;
 pub use kubeconfig::Access;

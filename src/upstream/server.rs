@@ -15,6 +15,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const UNCHECKED: u8 = 0;
 const UP: u8 = 1;
 const DOWN: u8 = 2;
+const NEVER_CHECKED: u8 = 3;
 
 pub struct Server {
     pub name: String,
@@ -34,6 +35,13 @@ impl Server {
         })
     }
 
+    /// One that no health check watches. It is never ejected, since nothing would bring it back.
+    pub fn unchecked(endpoint: Endpoint) -> Arc<Self> {
+        let server = Self::new(endpoint);
+        server.health.store(NEVER_CHECKED, Ordering::Relaxed);
+        server
+    }
+
     pub fn is_up(&self) -> bool {
         self.health.load(Ordering::Relaxed) == UP
     }
@@ -45,7 +53,10 @@ impl Server {
 
     /// Only a passed check brings it back: a restarted API server listens before it can authorize.
     pub(super) fn eject(&self, cause: impl Display) {
-        if self.health.swap(DOWN, Ordering::Relaxed) != DOWN {
+        let fell = self.health.try_update(Ordering::Relaxed, Ordering::Relaxed, |health| {
+            matches!(health, UNCHECKED | UP).then_some(DOWN)
+        });
+        if fell.is_ok() {
             tracing::warn!(server = self.name, %cause, "upstream is down");
         }
     }

@@ -4,6 +4,7 @@ mod aggregation;
 mod files;
 mod mirror;
 mod policy;
+mod survey;
 
 use std::sync::Arc;
 
@@ -93,14 +94,18 @@ struct Sources<'p> {
 }
 
 impl<'p> Sources<'p> {
+    /// Each source with the other: a binding looks for its role in its own source first.
+    fn in_order(self) -> impl Iterator<Item = (&'p Policy, &'p Policy)> {
+        [(self.cluster, self.files), (self.files, self.cluster)].into_iter()
+    }
+
     /// Every grant to `user` that counts in `namespace`, with its role's rules if the role exists.
-    /// A binding looks for its role in its own source first.
     fn grants(
         self,
         user: &'p User,
         namespace: &'p str,
     ) -> impl Iterator<Item = (&'p Arc<Grant>, Option<&'p Rules>)> {
-        [(self.cluster, self.files), (self.files, self.cluster)].into_iter().flat_map(move |(own, other)| {
+        self.in_order().flat_map(move |(own, other)| {
             own.grants(user, namespace).map(move |grant| {
                 (grant, own.rules_of(&grant.binding).or_else(|| other.rules_of(&grant.binding)))
             })

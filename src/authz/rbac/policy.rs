@@ -25,6 +25,16 @@ impl Policy {
         self.cluster_bindings.naming(user, "").chain(self.bindings.naming(user, namespace))
     }
 
+    pub fn all_grants(&self) -> impl Iterator<Item = &Grant> {
+        [&self.cluster_bindings, &self.bindings].into_iter().flat_map(|bindings| bindings.by_subject.values()).flat_map(|grants| grants.iter().map(|grant| &**grant))
+    }
+
+    /// Whether this very binding, and not a namesake, is of this policy.
+    pub fn holds(&self, binding: &Binding) -> bool {
+        let bindings = if binding.namespace.is_empty() { &self.cluster_bindings } else { &self.bindings };
+        bindings.by_key.get(&key(&binding.namespace, &binding.name)).is_some_and(|own| std::ptr::eq(&**own, binding))
+    }
+
     pub fn rules_of(&self, binding: &Binding) -> Option<&Rules> {
         match binding.role.kind.as_str() {
             "ClusterRole" => self.cluster_role(&binding.role.name),
@@ -68,6 +78,10 @@ pub struct Binding {
 impl Binding {
     pub fn new(namespace: String, name: String, role: RoleRef, subjects: Vec<Subject>) -> Self {
         Self { role_key: key(&namespace, &role.name), namespace, name, role, subjects }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.namespace.is_empty() { "ClusterRoleBinding" } else { "RoleBinding" }
     }
 
     /// The API server's words for a binding whose role does not exist.
@@ -114,6 +128,13 @@ pub struct Grant {
 }
 
 impl Grant {
+    pub fn names(&self, user: &User) -> bool {
+        match self.kind {
+            Kind::User => self.principal == user.name,
+            Kind::Group => user.in_group(&self.principal),
+        }
+    }
+
     pub fn subject(&self) -> &Subject {
         &self.binding.subjects[self.subject]
     }
@@ -122,9 +143,10 @@ impl Grant {
 impl Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (binding, subject) = (&self.binding, self.subject());
-        let (kind, name) = match binding.namespace.as_str() {
-            "" => ("ClusterRoleBinding", binding.name.clone()),
-            namespace => ("RoleBinding", format!("{}/{namespace}", binding.name)),
+        let kind = binding.kind();
+        let name = match binding.namespace.as_str() {
+            "" => binding.name.clone(),
+            namespace => format!("{}/{namespace}", binding.name),
         };
         let who = match subject.kind.as_str() {
             "ServiceAccount" => format!("{}/{}", subject.name, binding.namespace_of(subject)),

@@ -1,9 +1,14 @@
 //! Client certificates. The handshake proved possession of the key; trust is decided here.
 
+mod authority;
+mod crl;
+mod deny_list;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
+use authority::Authority;
+use deny_list::{DenyList, fingerprint};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter};
@@ -20,32 +25,39 @@ const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 
 pub struct Certificates {
     authorities: Arc<Watched<Vec<Authority>>>,
+    revoked: Arc<Watched<crl::Lists>>,
+    denied: Arc<Watched<DenyList>>,
     algorithms: WebPkiSupportedAlgorithms,
-}
-
-struct Authority {
-    anchor: TrustAnchor<'static>,
-    /// A trust anchor has no dates, but the API server stops trusting a CA that has expired.
-    not_after: i64,
 }
 
 impl Certificates {
     pub fn new(config: &config::X509, setup: &mut Setup) -> Option<Self> {
         let source = setup.required("authentication.x509.clientCAFile", config.client_ca_file.as_ref())?;
         let metrics = setup.metrics.clone();
-        let authorities = setup.watch(vec![source], move |files, faults| {
-            let dates =
-                tls::pem::certificates(&files[0], faults)?.into_iter().filter_map(|der| tls::not_after(&der));
-            let anchors = tls::pem::roots(&files[0], faults)?.roots.into_iter();
-            let authorities: Vec<_> =
-                anchors.zip(dates).map(|(anchor, not_after)| Authority { anchor, not_after }).collect();
-            metrics.set_certificate_expiry(
+        let authorities = setup.watch(vec![source.clone()], move |files, faults| {
+            let authorities = Authority::all_in(&files[0], faults)?;
+metrics.set_certificate_expiry(
                 "authentication.x509",
                 authorities.iter().map(|authority| authority.not_after).min(),
             );
             Some(authorities)
-        })?;
-        Some(Self { authorities, algorithms: tls::provider().signature_verification_algorithms })
+        });
+        // Each on its own, so that a broken list can never hold up the removal of a CA.
+        let lists = [vec![source], setup.listed("authentication.x509.crlFiles", &config.crl_files)].concat();
+        let revoked = setup.watch(lists, |files, faults| crl::Lists::parse(&files[0], &files[1..], faults));
+        let deny_list = config
+            .deny_list_file
+            .iter()
+            .map(|file| file.source("authentication.x509.denyListFile", &setup.folder));
+        let denied = setup.watch(deny_list.collect(), |files, faults| {
+            files.first().map_or(Some(DenyList::default()), |file| DenyList::parse(file, faults))
+        });
+        Some(Self {
+            authorities: authorities?,
+            revoked: revoked?,
+            denied: denied?,
+            algorithms: tls::provider().signature_verification_algorithms,
+        })
     }
 
     /// `None` if there is no certificate, or it names nobody.
@@ -67,7 +79,10 @@ impl Certificates {
             return Err(refused("it is X.509 v1; reissue it as v3, by giving it any extension"));
         }
         let mut validity = Validity::default();
-        self.verify_chain(leaf, intermediates, now, &mut validity).map_err(|why| refused(&why))?;
+        let chain =
+            self.trusted_chain(leaf, intermediates, now, &mut validity).map_err(|why| refused(&why))?;
+        self.check_chain(&chain, now, &mut validity)
+            .map_err(|failure| if failure.is_final() { refused(&failure.to_string()) } else { failure })?;
         let Some(mut user) = subject_user(parsed.subject()).map_err(refused)? else {
             return Ok(None);
         };
@@ -78,16 +93,17 @@ impl Certificates {
         Ok(Some(identity))
     }
 
-    fn verify_chain(
+    /// The certificates from the leaf up to and including its CA.
+    fn trusted_chain(
         &self,
         leaf: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         now: i64,
         validity: &mut Validity,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<Vec<u8>>, String> {
         validity.rests_on(self.authorities.witness());
         let authorities = self.authorities.get();
-        let current = || authorities.iter().filter(|authority| now <= authority.not_after);
+        let current = || authorities.iter().filter(|authority| authority.is_current(now));
         let anchors: Vec<TrustAnchor> = current().map(|authority| authority.anchor.clone()).collect();
         let time = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
 
@@ -95,14 +111,24 @@ impl Certificates {
         let path = end_entity
             .verify_for_usage(self.algorithms.all, &anchors, intermediates, time, ForClients, None, None)
             .map_err(describe)?;
-        let chain =
-            path.intermediate_certificates().map(|certificate| certificate.der()).chain([leaf.clone()]);
-        let anchor_end = current()
-            .filter(|authority| authority.anchor == *path.anchor())
-            .map(|authority| authority.not_after)
-            .max();
-        for last_second in chain.map(|der| tls::not_after(&der)).chain([anchor_end]) {
-            validity.ends_by(last_second.unwrap_or(now) + 1);
+                let depth = path.intermediate_certificates().count();
+        // A renewed CA may stand beside its old certificate, with the same name and key.
+        let authority = current().filter(|authority| authority.anchor == *path.anchor() && depth <= authority.max_intermediates).max_by_key(|authority| authority.not_after);
+        let authority = authority.ok_or("its chain is longer than its CA allows")?;
+        let intermediates = path.intermediate_certificates().map(|certificate| certificate.der().to_vec());
+        Ok([leaf.to_vec()].into_iter().chain(intermediates).chain([authority.der.to_vec()]).collect())
+    }
+
+    fn check_chain(&self, chain: &[Vec<u8>], now: i64, validity: &mut Validity) -> Result<(), Failure> {
+        validity.rests_on(self.revoked.witness());
+        validity.rests_on(self.denied.witness());
+        for der in chain {
+            let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(Failure::invalid)?;
+            if self.denied.get().holds(der, &certificate) {
+                return Err(Failure::invalid(format_args!("{} is on the deny list", certificate.subject())));
+            }
+            self.revoked.get().check(&certificate, now, validity)?;
+            validity.ends_by(certificate.validity().not_after.timestamp() + 1);
         }
         Ok(())
     }
@@ -120,11 +146,6 @@ fn describe(error: webpki::Error) -> String {
         }
         other => other.to_string(),
     }
-}
-
-/// The SHA-256 of a certificate, in lower-case hex.
-fn fingerprint(der: &[u8]) -> String {
-    digest(&SHA256, der).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn subject_user(subject: &X509Name<'_>) -> Result<Option<User>, &'static str> {

@@ -1,0 +1,104 @@
+//! Why a request is allowed or refused, and who may make it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Extension, Json, Router};
+use bytes::Bytes;
+use http::uri::PathAndQuery;
+use http::{Method, StatusCode};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::Asker;
+use crate::authz::{Chain, review_permission};
+use crate::model::explanation::{Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, VERSION};
+use crate::model::{Refusal, RequestInfo};
+use crate::{impersonation, request_info};
+
+/// Anyone may ask, and an answer can read every binding, so they get one core at most.
+const CONCURRENT_SURVEYS: usize = 1;
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+struct Access {
+    chain: Arc<Chain>,
+    surveys: Arc<Semaphore>,
+}
+
+type Created = Result<(StatusCode, Json<Value>), Refusal>;
+
+pub fn routes(chain: Arc<Chain>) -> Router {
+    Router::new()
+        .route(&format!("/{EXPLANATIONS}"), post(explain))
+        .route(&format!("/{SUBJECT_LISTS}"), post(who_can))
+        .with_state(Access { chain, surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) })
+}
+
+async fn explain(State(access): State<Access>, Extension(Asker { caller, subject }): Extension<Asker>, body: Bytes) -> Created {
+    let spec = parse(&body)?;
+    let user = match &spec.user {
+        None => subject,
+        Some(other) => {
+            access.chain.check(&subject, &review_permission(), false).await?;
+            other.check_fits_headers().map_err(|why| Refusal::bad_request(format_args!("spec.user: {why}")))?;
+            impersonation::target(other)
+        }
+    };
+    let info = request_in(&spec)?;
+    let (mut steps, refusal) = access.chain.trace(&user, &info, spec.upgrade).await;
+    let explanation = access.survey(move |chain| {
+        chain.add_rules(&user, &info, &mut steps);
+        Explanation {
+            caller: Caller { user: caller.user.clone(), credential: caller.kind, credential_id: caller.credential_id.clone() },
+            user,
+            request_info: info,
+            steps,
+            allowed: refusal.is_none(),
+            refusal: refusal.as_ref().map(Refusal::to_status),
+        }
+    });
+    Ok(created("Explanation", &explanation.await?))
+}
+
+async fn who_can(State(access): State<Access>, body: Bytes) -> Created {
+    let info = request_in(&parse(&body)?)?;
+    Ok(created("SubjectList", &access.survey(|chain| chain.who_can(info)).await??))
+}
+
+impl Access {
+    async fn survey<T: Send + 'static>(&self, work: impl FnOnce(&Chain) -> T + Send + 'static) -> Result<T, Refusal> {
+        let turn = tokio::time::timeout(QUEUE_TIMEOUT, self.surveys.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| Refusal::too_many_requests("too many questions about access are waiting", Duration::ZERO))?;
+        let chain = self.chain.clone();
+        let answer = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&chain)
+        });
+        answer.await.map_err(Refusal::internal)
+    }
+}
+
+fn parse(body: &[u8]) -> Result<Spec, Refusal> {
+    let question = serde_json::from_slice::<Question>(body);
+    question.map(|question| question.spec).map_err(|error| Refusal::bad_request(format_args!("the body is not a valid question: {error}")))
+}
+
+fn request_in(spec: &Spec) -> Result<RequestInfo, Refusal> {
+    match (&spec.attributes, &spec.method, &spec.target) {
+        (Some(attributes), None, None) => Ok(attributes.clone()),
+        (None, Some(method), Some(target)) => {
+            let method: Method = method.parse().map_err(|_| Refusal::bad_request("spec.method is not an HTTP method"))?;
+            let target: PathAndQuery = target.parse().map_err(|_| Refusal::bad_request("spec.target is not a path and query"))?;
+            request_info::resolve(&method, target.path(), target.query().unwrap_or_default())
+        }
+        _ => Err(Refusal::bad_request("spec needs either attributes, or method and target")),
+    }
+}
+
+fn created(kind: &str, status: &impl Serialize) -> (StatusCode, Json<Value>) {
+    (StatusCode::CREATED, Json(json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": kind, "status": status})))
+}

@@ -1,0 +1,108 @@
+//! `kubectl auth can-i`. The upstream knows nothing of scopes or of our modes, and would answer for
+//! a token's owner. So the gateway says no where it would refuse, and leaves every yes to the upstream.
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Response, StatusCode};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::MAX_BODY_BYTES;
+use crate::authz::{Authorized, Chain, scopes};
+use crate::model::{Admissible, Body, Decision, Refusal, RequestInfo, wire};
+
+const GROUP: &str = "authorization.k8s.io";
+const ACCESS_REVIEWS: &str = "selfsubjectaccessreviews";
+const RULES_REVIEWS: &str = "selfsubjectrulesreviews";
+
+#[derive(Message, Deserialize)]
+struct Review {
+    #[prost(message, optional, tag = "2")]
+    spec: Option<Spec>,
+}
+
+#[derive(Message, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    #[prost(message, optional, tag = "1")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource_attributes: Option<Resource>,
+    #[prost(message, optional, tag = "2")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    non_resource_attributes: Option<NonResource>,
+}
+
+#[derive(Clone, Message, Serialize, Deserialize)]
+#[serde(default)]
+struct Resource {
+    #[prost(string, tag = "1")]
+    namespace: String,
+    #[prost(string, tag = "2")]
+    verb: String,
+    #[prost(string, tag = "3")]
+    group: String,
+    #[prost(string, tag = "4")]
+    version: String,
+    #[prost(string, tag = "5")]
+    resource: String,
+    #[prost(string, tag = "6")]
+    subresource: String,
+    #[prost(string, tag = "7")]
+    name: String,
+}
+
+#[derive(Clone, Message, Serialize, Deserialize)]
+#[serde(default)]
+struct NonResource {
+    #[prost(string, tag = "1")]
+    path: String,
+    #[prost(string, tag = "2")]
+    verb: String,
+}
+
+pub fn is_review(info: &RequestInfo) -> bool {
+    info.verb == "create" && (info.is_for(GROUP, ACCESS_REVIEWS) || info.is_for(GROUP, RULES_REVIEWS))
+}
+
+/// `None` if the question should go on to the upstream.
+pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option<Response<Body>>, Refusal> {
+    let call = request.call();
+    if call.info.resource == RULES_REVIEWS {
+        if scopes::are_limited(call.subject().scopes()) {
+            return Err(Refusal::forbidden(&call.info, "the list would be that of the token's owner; ask about single actions instead"));
+        }
+        return Ok(None);
+    }
+    let body = request.body_mut().buffer(MAX_BODY_BYTES).await?;
+    let unreadable = || Refusal::bad_request("expected a SelfSubjectAccessReview in JSON or protobuf, with one kind of attributes");
+    let spec = wire::decode::<Review>(&body).and_then(|review| review.spec).ok_or_else(unreadable)?;
+    let info = match (spec.resource_attributes.clone(), spec.non_resource_attributes.clone()) {
+        (Some(Resource { namespace, verb, group, version, resource, subresource, name }), None) => RequestInfo {
+            namespace,
+            verb: verb.into(),
+            api_version: version,
+            subresource,
+            name,
+            ..RequestInfo::resource("", &group, &resource)
+        },
+        (None, Some(NonResource { path, verb })) => RequestInfo { path, verb: verb.into(), ..RequestInfo::default() },
+        _ => return Err(unreadable()),
+    };
+    let subject = request.call().subject();
+    let (denied, reason) = match chain.decide(subject, &info).await {
+        Decision::Deny(reason) => (true, reason),
+        Decision::NoOpinion(reason) => (false, reason),
+        other => return other.into_result(subject, &info).map(|_| None),
+    };
+    let review = json!({
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectAccessReview",
+        "metadata": {},
+        "spec": spec,
+        "status": {"allowed": false, "denied": denied, "reason": reason},
+    });
+    let mut response = Response::new(Body::from(review.to_string().into_bytes()));
+    *response.status_mut() = StatusCode::CREATED;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(Some(response))
+}

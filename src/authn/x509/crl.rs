@@ -1,0 +1,94 @@
+//! Certificate revocation lists.
+
+use std::collections::{HashMap, HashSet};
+
+use rustls::pki_types::CertificateRevocationListDer;
+use x509_parser::num_bigint::BigUint;
+use x509_parser::prelude::{X509Certificate, parse_x509_certificate, parse_x509_crl};
+
+use crate::authn::Failure;
+use crate::config::{Faults, File};
+use crate::model::Validity;
+use crate::tls::pem;
+
+const DER_SEQUENCE: u8 = 0x30;
+
+/// By the issuer's name, in DER.
+#[derive(Default)]
+pub struct Lists(HashMap<Vec<u8>, Revoked>);
+
+#[derive(Default)]
+struct Revoked {
+    serials: HashSet<BigUint>,
+    /// When the issuer's newest list is due to be replaced.
+    next_update: i64,
+}
+
+impl Lists {
+    /// Each list must be signed by one of `authorities`. Any other would revoke nothing, silently.
+    pub fn parse(authorities: &File, files: &[File], faults: &mut Faults) -> Option<Self> {
+        let authorities = pem::certificates(authorities, faults)?;
+        let authorities: Vec<_> =
+            authorities.iter().filter_map(|der| Some(parse_x509_certificate(der).ok()?.1)).collect();
+        let mut lists = Self::default();
+        for file in files {
+            // CAs publish their lists in DER.
+            if file.bytes.first() == Some(&DER_SEQUENCE) && !file.bytes.is_ascii() {
+                file.check(faults, lists.add(&file.bytes, &authorities));
+                continue;
+            }
+            for (line, der) in pem::numbered_blocks::<CertificateRevocationListDer>(file, "X509 CRL", faults)
+                .into_iter()
+                .flatten()
+            {
+                if let Err(problem) = lists.add(&der, &authorities) {
+                    file.fault_at(faults, line, problem);
+                }
+            }
+        }
+        Some(lists)
+    }
+
+    fn add(&mut self, der: &[u8], authorities: &[X509Certificate<'_>]) -> Result<(), String> {
+        let (_, list) = parse_x509_crl(der).map_err(|_| "the CRL is damaged")?;
+        let issuer = list.issuer();
+        if !authorities.iter().any(|authority| {
+            authority.subject() == issuer && list.verify_signature(authority.public_key()).is_ok()
+        }) {
+            return Err(format!(
+                "the CRL of {issuer} is not signed by a CA in authentication.x509.clientCAFile"
+            ));
+        }
+        let revoked = self.0.entry(issuer.as_raw().to_vec()).or_default();
+        revoked.serials.extend(list.iter_revoked_certificates().map(|entry| entry.serial().clone()));
+        revoked.next_update =
+            revoked.next_update.max(list.next_update().map_or(i64::MAX, |time| time.timestamp()));
+        Ok(())
+    }
+
+    /// A list that is overdue may lack a revocation, so then we cannot tell.
+    pub fn check(
+        &self,
+        certificate: &X509Certificate<'_>,
+        now: i64,
+        validity: &mut Validity,
+    ) -> Result<(), Failure> {
+        let Some(revoked) = self.0.get(certificate.issuer().as_raw()) else {
+            return Ok(());
+        };
+        if revoked.serials.contains(&certificate.serial) {
+            return Err(Failure::invalid(format_args!(
+                "serial {} is revoked by a CRL",
+                certificate.raw_serial_as_string()
+            )));
+        }
+        if now >= revoked.next_update {
+            return Err(Failure::unavailable(format_args!(
+                "the CRL of {} is past its nextUpdate; publish a new one",
+                certificate.issuer()
+            )));
+        }
+        validity.ends_by(revoked.next_update);
+        Ok(())
+    }
+}

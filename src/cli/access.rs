@@ -1,0 +1,167 @@
+//! `propylon explain` and `propylon who-can`.
+
+use std::io::Write;
+
+use clap::Args;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Failure;
+use super::action::Action;
+use super::remote::{Options, Output, Remote};
+use crate::model::explanation::{Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, SubjectList, VERSION};
+use crate::model::rbac::{PolicyRule, Subject};
+use crate::model::{CredentialKind, RequestInfo, User};
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    action: Action,
+    /// Explain this user's access, which needs the right to create SubjectAccessReviews
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// A group of that user; may be repeated
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct WhoCan {
+    #[command(flatten)]
+    action: Action,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub async fn explain(Explain { action, user, groups, options }: Explain) -> Result<(), Failure> {
+    let user = user.map(|name| User { name, groups, ..User::default() });
+    ask(EXPLANATIONS, action, user, &options, explanation_lines).await
+}
+
+pub async fn who_can(WhoCan { action, options }: WhoCan) -> Result<(), Failure> {
+    ask(SUBJECT_LISTS, action, None, &options, subject_lines).await
+}
+
+async fn ask<T: DeserializeOwned>(resource: &str, action: Action, user: Option<User>, options: &Options, render: fn(&T) -> Vec<String>) -> Result<(), Failure> {
+    let remote = Remote::connect(options).await?;
+    // An exec is of use only as an upgrade, and on other requests it changes nothing.
+    let spec = Spec { user, attributes: Some(action.resolve(&remote).await), upgrade: true, ..Spec::default() };
+    let mut answer: Value = remote.create(&format!("/apis/{GROUP}/{VERSION}/{resource}"), &Question { spec }).await?;
+    let status = answer.get_mut("status").map(Value::take).unwrap_or_default();
+    let lines = match options.output {
+        Output::Json => vec![serde_json::to_string_pretty(&status)?],
+        Output::Text => render(&serde_json::from_value(status)?).iter().map(|line| inert(line)).collect(),
+    };
+    Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
+}
+
+/// Names come from the cluster, and must not steer the terminal.
+fn inert(line: &str) -> String {
+    line.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+fn explanation_lines(explanation: &Explanation) -> Vec<String> {
+    let Explanation { caller, user, request_info, steps, refusal, .. } = explanation;
+    let credential = match caller.credential {
+        CredentialKind::Anonymous => "no credential",
+        CredentialKind::ServiceAccountToken => "a service-account token",
+        CredentialKind::OAuthToken => "an OAuth token",
+        CredentialKind::Jwt => "an OpenID Connect token",
+        CredentialKind::StaticToken => "a static token",
+        CredentialKind::ReviewedToken => "a token that the upstream vouched for",
+        CredentialKind::ClientCertificate => "a client certificate",
+    };
+    let id = if caller.credential_id.is_empty() { String::new() } else { format!(" ({})", caller.credential_id) };
+    let mut lines = vec![format!("Caller:   {}, by {credential}{id}", caller.user.name)];
+    if *user != caller.user {
+        lines.push(format!("As:       {}", user.name));
+    }
+    lines.push(format!("Groups:   {}", user.groups.join(", ")));
+    if !user.scopes().is_empty() {
+        lines.push(format!("Scopes:   {}", user.scopes().join(" ")));
+    }
+    lines.extend([format!("Request:  {}", describe_request(request_info)), String::new()]);
+
+    for step in steps {
+        let answer = match step.answer {
+            Answer::Allow => "allows",
+            Answer::Deny => "denies",
+            Answer::NoOpinion => "has no opinion",
+            Answer::Unavailable => "cannot be asked now",
+        };
+        let also = if step.verb == request_info.verb { String::new() } else { format!(" on {}, which a tunnel also needs", step.verb) };
+        lines.push(format!("{} {answer}{also}", step.authorizer));
+        if step.rules.iter().all(|rule| !rule.lacks.is_empty()) {
+            lines.extend(step.reason.lines().map(|line| format!("  {line}")));
+        }
+        lines.extend(step.rules.iter().flat_map(rule_lines));
+    }
+    lines.push(String::new());
+    match refusal.as_ref().and_then(|status| status["message"].as_str()) {
+        None => lines.push("Allowed.".to_owned()),
+        Some(message) => lines.extend(format!("Refused: {message}").lines().map(str::to_owned)),
+    }
+    lines
+}
+
+fn rule_lines(bound: &BoundRule) -> Vec<String> {
+    let BoundRule { subject, binding, role, rule, lacks } = bound;
+    let lead = if lacks.is_empty() { "by" } else { "near:" };
+    let mut lines = vec![
+        format!("  {lead} {}, which gives {} {} to {}", describe_binding(binding), role.kind, role.name, describe_subject(subject)),
+        format!("    rule:  {}", describe_rule(rule)),
+    ];
+    lines.extend(lacks.iter().map(|lack| format!("    lacks: {lack}")));
+    lines
+}
+
+fn subject_lines(list: &SubjectList) -> Vec<String> {
+    let mut rows = vec![("SUBJECT".to_owned(), "ADMITTED BY".to_owned())];
+    rows.extend(list.subjects.iter().map(|admitted| {
+        let through = admitted.binding.as_ref().zip(admitted.role.as_ref());
+        let through = through.map(|(binding, role)| format!("{} of {} {}", describe_binding(binding), role.kind, role.name));
+        (describe_subject(&admitted.subject), through.unwrap_or_else(|| admitted.reason.clone()))
+    }));
+    let width = rows.iter().map(|(subject, _)| subject.chars().count()).max().unwrap_or_default();
+    let mut lines = vec![format!("Who can {}:", describe_request(&list.request_info)), String::new()];
+    lines.extend(rows.iter().map(|(subject, through)| format!("{subject:width$}  {through}")));
+    if !list.unlisted_modes.is_empty() {
+        lines.extend([String::new(), format!("{} may admit others, and cannot be asked whom.", list.unlisted_modes.join(" or "))]);
+    }
+    lines
+}
+
+fn describe_request(info: &RequestInfo) -> String {
+    if !info.is_resource_request {
+        return format!("{} the path {}", info.verb, info.path);
+    }
+    let part = |lead: &str, value: &str| if value.is_empty() { String::new() } else { format!("{lead}{value}") };
+    let place = if info.namespace.is_empty() { "cluster-wide".to_owned() } else { format!("in the namespace {}", info.namespace) };
+    format!("{} {}{}{}{} {place}", info.verb, info.resource, part(".", &info.api_group), part("/", &info.subresource), part(" ", &info.name))
+}
+
+fn qualified(kind: &str, namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
+}
+
+fn describe_subject(subject: &Subject) -> String {
+    qualified(&subject.kind, &subject.namespace, &subject.name)
+}
+
+fn describe_binding(binding: &BindingRef) -> String {
+    qualified(&binding.kind, &binding.namespace, &binding.name) + if binding.from_policy_file { " (policy file)" } else { "" }
+}
+
+fn describe_rule(rule: &PolicyRule) -> String {
+    let parts = [
+        ("verbs", &rule.verbs),
+        ("apiGroups", &rule.api_groups),
+        ("resources", &rule.resources),
+        ("resourceNames", &rule.resource_names),
+        ("nonResourceURLs", &rule.non_resource_urls),
+    ];
+    let parts = parts.iter().filter(|(_, values)| !values.is_empty()).map(|(key, values)| format!("{key} {values:?}"));
+    parts.collect::<Vec<_>>().join(", ")
+}

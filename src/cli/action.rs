@@ -1,0 +1,111 @@
+//! `VERB RESOURCE [NAME] [-n NAMESPACE]`, resolved as kubectl would resolve it.
+
+use clap::Args;
+use serde::Deserialize;
+
+use super::remote::Remote;
+use crate::model::RequestInfo;
+
+const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Args)]
+pub struct Action {
+    /// get, list, watch, create, update, patch, delete, …
+    verb: String,
+    /// As in pods, deploy, deployments.apps or pods/log; or a path such as /metrics
+    resource: String,
+    /// The object's name
+    name: Option<String>,
+    /// The namespace, instead of the context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Ask about all namespaces at once
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Discovery {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: Named,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Resource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Resource {
+    resource: String,
+    singular_resource: String,
+    short_names: Vec<String>,
+    scope: String,
+}
+
+impl Action {
+    pub async fn resolve(self, remote: &Remote) -> RequestInfo {
+        let verb = self.verb.to_lowercase().into();
+        if self.resource.starts_with('/') {
+            return RequestInfo { verb, path: self.resource, ..RequestInfo::default() };
+        }
+        let (qualified, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        let qualified = qualified.to_lowercase();
+        let (resource, group) = qualified.split_once('.').map_or((&*qualified, None), |(resource, group)| (resource, Some(group)));
+        let mut info = RequestInfo {
+            verb,
+            subresource: subresource.to_owned(),
+            name: self.name.unwrap_or_default(),
+            namespace: if self.all_namespaces { String::new() } else { self.namespace.unwrap_or_else(|| remote.namespace().to_owned()) },
+            ..RequestInfo::resource("", group.unwrap_or_default(), resource)
+        };
+        // RBAC knows these though no server lists them.
+        let is_namespaced = match resource {
+            "users" | "groups" | "uids" | "userextras" if group.is_none_or(|group| group == "authentication.k8s.io") => false,
+            "*" => {
+                info.api_group = group.unwrap_or("*").to_owned();
+                true
+            }
+            _ => discover(remote, resource, group, &mut info).await,
+        };
+        if !is_namespaced {
+            // A request for one namespace counts as inside it.
+            info.namespace = if info.is_for("", "namespaces") { info.name.clone() } else { String::new() };
+        }
+        info
+    }
+}
+
+/// Fills in the resource's full name, and says whether it is namespaced.
+async fn discover(remote: &Remote, name: &str, group: Option<&str>, info: &mut RequestInfo) -> bool {
+    for path in ["/api", "/apis"] {
+        let Discovery { items } = remote.get(path, AGGREGATED_DISCOVERY).await.unwrap_or_default();
+        for Group { metadata, versions } in items.iter().filter(|item| group.is_none_or(|group| group == item.metadata.name)) {
+            for Version { version, resources } in versions {
+                let is_it = |entry: &&Resource| [&entry.resource, &entry.singular_resource].into_iter().chain(&entry.short_names).any(|known| known == name);
+                if let Some(found) = resources.iter().find(is_it) {
+                    (info.api_group, info.api_version, info.resource) = (metadata.name.clone(), version.clone(), found.resource.clone());
+                    return found.scope == "Namespaced";
+                }
+            }
+        }
+    }
+    eprintln!("warning: the server does not list {name:?} for you; taking it as written");
+    true
+}

@@ -1,0 +1,118 @@
+//! The wire types of the gateway's own access API, shared by the server and the commands.
+
+use serde::{Deserialize, Serialize};
+
+use super::rbac::{PolicyRule, RoleRef, Subject};
+use super::{CredentialKind, RequestInfo, User};
+
+pub const GROUP: &str = "access.propylon.internal";
+pub const VERSION: &str = "v1";
+pub const EXPLANATIONS: &str = "explanations";
+pub const SUBJECT_LISTS: &str = "subjectlists";
+
+/// The body of either request: `{"spec": …}`.
+#[derive(Serialize, Deserialize)]
+pub struct Question {
+    pub spec: Spec,
+}
+
+/// The request in question, as `attributes` or as a `method` and `target` to resolve.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    /// Whose access to explain, if not the caller's.
+    pub user: Option<User>,
+    pub attributes: Option<RequestInfo>,
+    pub method: Option<String>,
+    pub target: Option<String>,
+    /// Whether the request switches protocols, as an exec does.
+    pub upgrade: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub caller: Caller,
+    /// Whose access was judged.
+    pub user: User,
+    pub request_info: RequestInfo,
+    pub steps: Vec<Step>,
+    pub allowed: bool,
+    /// The `Status` that the request would get instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Caller {
+    pub user: User,
+    pub credential: CredentialKind,
+    pub credential_id: String,
+}
+
+/// One authorizer's answer.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub authorizer: String,
+    pub verb: String,
+    pub answer: Answer,
+    pub reason: String,
+    /// RBAC's rule that allowed the request, or else its nearest ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<BoundRule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    Allow,
+    Deny,
+    NoOpinion,
+    Unavailable,
+}
+
+/// A rule, and the way by which it reaches a subject.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BoundRule {
+    pub subject: Subject,
+    pub binding: BindingRef,
+    pub role: RoleRef,
+    pub rule: PolicyRule,
+    /// What it would take to allow the request. Empty if it does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingRef {
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    pub from_policy_file: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubjectList {
+    pub request_info: RequestInfo,
+    pub subjects: Vec<Admitted>,
+    /// Modes that may admit others, and cannot be asked whom.
+    pub unlisted_modes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Admitted {
+    pub subject: Subject,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binding: Option<BindingRef>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<RoleRef>,
+    /// What admits the subject, where no binding does.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+}
