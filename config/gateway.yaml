@@ -1,0 +1,73 @@
+# A gateway in front of one cluster, with every key shown. Only `serving` and `upstream` are required.
+# Relative paths start at this file's folder; these are the names that `propylon dev` generates.
+# Validate it with: propylon check --config gateway.yaml
+apiVersion: propylon/v1
+kind: GatewayConfiguration
+
+serving:
+  bindAddress: 127.0.0.1:8443
+  publicURL: https://127.0.0.1:8443   # the address that clients use
+  certFile: pki/gateway/server.crt
+  keyFile: pki/gateway/server.key
+  minTLSVersion: VersionTLS12         # or VersionTLS13
+  allowedOrigins:                     # other sites whose pages may call the gateway or open websockets
+  - https://dashboard.example
+
+admin:                                # /livez, /readyz and /metrics, in plain HTTP
+  bindAddress: 127.0.0.1:8081
+
+upstream:
+  kubeconfig: gateway.kubeconfig      # the gateway's own identity, which needs deploy/rbac/gateway.yaml
+  # context: production               # default: the kubeconfig's current context
+  inCluster: false                    # true takes the pod's service account in place of a kubeconfig
+  servers: [https://127.0.0.1:6443]   # default: the kubeconfig's. Requests are balanced across these
+  caFile: pki/ca.crt                  # default: the kubeconfig's
+  serverName: localhost               # the name to verify, if the URLs' hosts are not in the certificate
+  requestHeader:                      # without this, the gateway forwards by impersonation
+    certFile: pki/front-proxy-client.crt
+    keyFile: pki/front-proxy-client.key
+    usernameHeader: X-Remote-User     # these four must match the API server's --requestheader-* flags
+    uidHeader: X-Remote-Uid
+    groupHeader: X-Remote-Group
+    extraHeaderPrefix: X-Remote-Extra-
+  forwardExtras: []                   # further extra keys to send when impersonating; each needs a grant
+  stripHeaders: [X-Forwarded-User]    # further headers that no client may send upstream
+  requestTimeout: 65s                 # not for watches, logs or exec
+  maxStaleness: 60s                   # how long mirrored state grants access once its watch is cut off
+
+store:                                # turns OAuth tokens on. Name one back end
+  embedded: {path: store}             # for one gateway
+  # etcd:                             # for replicas
+  #   urls: [https://127.0.0.1:2379]
+  #   prefix: /openshift.io
+  #   caFile: pki/etcd/ca.crt
+  #   certFile: pki/apiserver-etcd-client.crt
+  #   keyFile: pki/apiserver-etcd-client.key
+
+authentication:
+  serviceAccounts:
+    issuers: [https://kubernetes.default.svc.cluster.local]
+    audiences: [https://kubernetes.default.svc.cluster.local]   # default: the issuers
+    keyFiles: [pki/sa.pub]            # default: the keys that the upstream publishes
+    lookup: true                      # refuse a token whose account or bound object is gone
+  oauthTokens:
+    inactivityTimeout: 5m             # how far a use extends a token that has such a timeout
+  x509:
+    clientCAFile: pki/gateway/client-ca.crt   # best a CA that the API server does not trust
+  anonymous:
+    enabled: true
+  allowedSystemNames: []              # the system: users and groups that the store may name
+  reviewInterval: 10s                 # how long a TokenReview's answer is reused
+
+authorization:
+  modes: [RBAC, Delegate]             # in order; the first allow or deny decides
+  policyFiles: [policy.yaml]          # RBAC objects besides the cluster's
+  delegate:                           # how long the upstream's answers are reused
+    authorizedTTL: 10s
+    unauthorizedTTL: 1s
+  accessHint: Ask for access at https://wiki.example/cluster-access   # added to every refusal
+
+admission:
+  plugins:
+  - name: NamespaceLifecycle
+    # skipRunLevel: 0                 # skip it in namespaces of this OpenShift run level or a lower one

@@ -1,0 +1,28 @@
+//! Loopback ports.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+
+use super::DevError;
+
+/// A port that nobody else can take until this is dropped.
+pub struct Reserved {
+    pub address: SocketAddr,
+    pub listener: TcpListener,
+}
+
+impl Reserved {
+    pub fn any() -> Result<Self, DevError> {
+        Self::port(0)
+    }
+
+    pub fn port(port: u16) -> Result<Self, DevError> {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .and_then(|listener| Ok(Self { address: listener.local_addr()?, listener }))
+            .map_err(|source| DevError::Port { port, source })
+    }
+
+    /// Frees the port for the server that is about to bind it.
+    pub fn release(self) -> SocketAddr {
+        self.address
+    }
+}

@@ -1,0 +1,99 @@
+//! What `dev` prints: comments and commands, which together are also a valid shell script.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use super::folder::Folder;
+use super::pki::{certificate_file, layout};
+use super::samples::{NAMESPACE, Sample};
+use super::{DevError, Fronted, control_plane, gateway_config, tools};
+
+const WATCH_SCRIPT: &str = "watch.py";
+
+pub struct Tour<'a> {
+    pub folder: &'a Folder,
+    pub fronted: &'a Fronted,
+    pub gateway: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+impl Tour<'_> {
+    /// Writes the script that the websocket line runs, and returns the text to print.
+    pub fn prepare(&self, samples: &[Sample]) -> Result<String, DevError> {
+        self.folder.write(WATCH_SCRIPT, include_str!("assets/watch.py"))?;
+        let mut paragraphs = vec![self.introduction()];
+        paragraphs.extend(samples.iter().map(|sample| self.kubectl(sample)));
+        paragraphs.extend(samples.last().map(|sample| self.token_clients(sample)));
+        paragraphs.push(format!(
+            "# Health. /metrics is there too.\ncurl -sS --noproxy 127.0.0.1 http://{}/readyz\n",
+            self.admin
+        ));
+        paragraphs.push("# Press Ctrl-C to stop.\n".to_owned());
+        Ok(paragraphs.join("\n"))
+    }
+
+    fn introduction(&self) -> String {
+        let upstream = match self.fronted {
+            Fronted::ControlPlane(_) => format!(
+                "a local kube-apiserver.\n# Direct access: {}",
+                self.folder.path(control_plane::SUPER_ADMIN_KUBECONFIG).display()
+            ),
+            Fronted::Existing { .. } => "your cluster, by impersonation.".to_owned(),
+            Fronted::Echo => "a built-in upstream that echoes identities.".to_owned(),
+        };
+        let mut text = format!(
+            "# Propylon is ready at https://{}\n# It fronts {upstream}\n# Configuration: {}\n",
+            self.gateway,
+            self.folder.path(gateway_config::FILE).display()
+        );
+        if tools::command_for("kubectl").is_none() {
+            text.push_str("# kubectl was not found. Install it for the lines that use it.\n");
+        }
+        text
+    }
+
+    fn kubectl(&self, sample: &Sample) -> String {
+        let program = tools::command_for("kubectl").unwrap_or_else(|| "kubectl".into());
+        let kubectl = format!("{} --kubeconfig {}", quote(&program), self.file(&sample.kubeconfig_file()));
+        let (resource, path) = collection(sample);
+        let list = match self.fronted {
+            Fronted::Echo => format!("get --raw {path}"),
+            _ => format!("get {resource}"),
+        };
+        format!("# {}\n{kubectl} auth whoami\n{kubectl} {list}\n", sample.description)
+    }
+
+    fn token_clients(&self, sample: &Sample) -> String {
+        let (gateway, (_, path)) = (self.gateway, collection(sample));
+        let [authority, header, token, script] =
+            [&certificate_file(&layout::GATEWAY_CA), &sample.header_file(), &sample.token_file(), WATCH_SCRIPT]
+                .map(|file| self.file(file));
+        format!(
+            "# The same OAuth token in a header, then in the query of a websocket watch.\n\
+             curl -sS --noproxy 127.0.0.1 --cacert {authority} -H @{header} 'https://{gateway}{path}?limit=1'\n\
+             python3 {script} {authority} {token} 'wss://{gateway}{path}?watch=true&timeoutSeconds=2'\n"
+        )
+    }
+
+    fn file(&self, name: &str) -> String {
+        quote(&self.folder.path(name))
+    }
+}
+
+/// Something that the user may list and watch, and that is never empty: its name and its path.
+fn collection(sample: &Sample) -> (&'static str, String) {
+    if sample.namespace == NAMESPACE {
+        ("configmaps", format!("/api/v1/namespaces/{NAMESPACE}/configmaps"))
+    } else {
+        ("namespaces", "/api/v1/namespaces".to_owned())
+    }
+}
+
+/// One word for a POSIX shell.
+fn quote(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    if text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-".contains(letter)) {
+        return text.into_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

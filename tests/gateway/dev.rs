@@ -1,0 +1,213 @@
+//! `propylon dev`, and the example configuration beside what it generates.
+
+// Children and their sockets are read from /proc.
+#![cfg(target_os = "linux")]
+
+mod workspace;
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use rustix::process::Signal;
+use workspace::{Process, Workspace, eventually};
+
+const LOOPBACK: &str = "0100007F";
+const BARE_CONTROL_PLANE: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
+const SECRETS: [&str; 5] =
+    ["pki/ca.key", "pki/sa.key", "pki/gateway/developer.key", "developer.token", "developer.header"];
+
+#[track_caller]
+fn assert_each_contains(outputs: &[String], expected: &[&str]) {
+    assert_eq!(outputs.len(), expected.len(), "{outputs:#?}");
+    for (output, expected) in outputs.iter().zip(expected) {
+        assert!(output.contains(expected), "no {expected:?} in:\n{output}");
+    }
+}
+
+#[test]
+fn without_a_control_plane_it_says_so_and_serves_on_loopback() {
+    let workspace = Workspace::new();
+    let dev = workspace.ready_dev(&[]);
+    assert!(dev.stderr().contains("no etcd or kube-apiserver"), "{}", dev.stderr());
+    assert_eq!(dev.listening_hosts(), [LOOPBACK; 3]);
+    for file in SECRETS.iter().chain(&["admin.kubeconfig"]) {
+        assert_eq!(fs::metadata(workspace.state(file)).unwrap().permissions().mode() & 0o777, 0o600, "{file}");
+    }
+    dev.stop(Signal::INT);
+}
+
+#[test]
+fn a_second_run_keeps_what_is_whole_and_replaces_what_is_not() {
+    let workspace = Workspace::new();
+    let read = |file| fs::read(workspace.state(file)).unwrap();
+    let kept = || SECRETS.into_iter().chain(["pki/gateway/developer.crt"]).map(read).collect::<Vec<_>>();
+    workspace.ready_dev(&[]).stop(Signal::TERM);
+    let before = kept();
+    let halves = ["pki/gateway/ca.key", "pki/gateway/client-ca.crt", "pki/gateway/admin.crt", "admin.token"].map(|file| {
+        let mut content = read(file);
+        content.truncate(content.len() / 2);
+        fs::write(workspace.state(file), &content).unwrap();
+        (file, content)
+    });
+
+    workspace.ready_dev(&[]).stop(Signal::TERM);
+    assert_eq!(kept(), before);
+    for (file, half) in halves {
+        assert!(read(file).len() > half.len(), "{file}");
+    }
+}
+
+#[test]
+fn a_folder_or_a_port_in_use_is_refused() {
+    let workspace = Workspace::new();
+    let _first = workspace.ready_dev(&[]);
+    workspace.start_dev(&[]).fails(1, "another `propylon dev` is using");
+
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port().to_string();
+    workspace.propylon(&["dev", "--port", &port]).fails(1, "choose another --port");
+}
+
+#[test]
+fn wrong_usage_is_named_and_overwrites_nothing() {
+    let workspace = Workspace::new();
+    fs::write(workspace.path("gateway.yaml"), "mine").unwrap();
+    workspace.propylon(&["dev", "--dir", "."]).fails(2, "was not made by `propylon dev`");
+    assert_eq!(fs::read_to_string(workspace.path("gateway.yaml")).unwrap(), "mine");
+
+    workspace.propylon(&["dev", "--dir", "two\nlines"]).fails(2, "no control characters");
+    workspace.start_dev(&["--kubeconfig", "absent"]).fails(2, "cannot read");
+    workspace.start_dev(&["--context", "alone"]).fails(2, "--kubeconfig");
+}
+
+#[test]
+fn a_signal_during_start_up_leaves_no_child() {
+    let sleep = format!("exec {} 600", which::which("sleep").unwrap().display());
+    let deaf = format!("trap '' TERM; {sleep}");
+    for (signal, script) in [(Signal::INT, &sleep), (Signal::TERM, &deaf), (Signal::KILL, &sleep)] {
+        let workspace = Workspace::with_stand_ins(script);
+        let mut dev = workspace.start_dev(&[]);
+        dev.until("etcd hangs", |dev| dev.children().iter().any(|(_, name)| name == "sleep"));
+        dev.stop(signal);
+    }
+}
+
+#[test]
+fn a_crash_during_start_up_is_reported_with_its_log() {
+    let workspace = Workspace::with_stand_ins("echo the disk is full >&2; exit 7");
+    workspace.start_dev(&[]).fails(1, "logs/etcd.log ends:\nthe disk is full");
+    workspace.ready_dev(&["--echo"]).stop(Signal::INT);
+}
+
+#[test]
+fn the_example_configuration_is_valid_with_its_alternatives_too() {
+    let workspace = Workspace::new();
+    workspace.ready_dev(&[]).stop(Signal::INT);
+    fs::copy(workspace.state("admin.kubeconfig"), workspace.state("gateway.kubeconfig")).unwrap();
+    fs::write(workspace.state("policy.yaml"), include_str!("../../config/policy.yaml")).unwrap();
+
+    let example = include_str!("../../config/gateway.yaml");
+    let uncommented = |line: &str| match line.trim_start().strip_prefix("# ") {
+        Some(_) if line.starts_with(' ') => line.replacen("# ", "", 1).replace("production", "admin"),
+        _ => line.replace("embedded:", "# embedded:"),
+    };
+    let file = workspace.state("example.yaml");
+    for text in [example.to_owned(), example.lines().map(uncommented).collect::<Vec<_>>().join("\n")] {
+        fs::write(&file, text).unwrap();
+        workspace.propylon(&["check", "--config", file.to_str().unwrap()]).succeeds();
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_printed_lines_work_on_the_echo_upstream() {
+    let workspace = Workspace::with_tools(&BARE_CONTROL_PLANE);
+    let dev = workspace.ready_dev(&["--echo"]);
+    assert_eq!(dev.children(), []);
+    let (admin, developer) = (r#""username":"admin""#, r#""username":"developer""#);
+    let expected = ["[admins ", admin, "[developers ", developer, "user:full", "ADDED Echo developer", "ok"];
+    assert_each_contains(&workspace.paste(&dev), &expected);
+    workspace.kubectl("developer.kubeconfig", "get --raw /api/v1/secrets").fails(1, "Forbidden");
+
+    // The default from Python 3.13 on.
+    let strictly = "import socket, ssl, sys
+trust = ssl.create_default_context(cafile=sys.argv[1])
+trust.verify_flags |= ssl.VERIFY_X509_STRICT
+trust.wrap_socket(socket.create_connection(('127.0.0.1', int(sys.argv[2]))), server_hostname='localhost')";
+    let printed = dev.stdout();
+    let port = printed.lines().next().unwrap().rsplit(':').next().unwrap();
+    Process::start(Command::new("python3").args(["-c", strictly]).arg(workspace.state("pki/gateway/ca.crt")).arg(port)).succeeds();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
+    let workspace = Workspace::with_tools(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
+    let developer = |arguments| workspace.kubectl("developer.kubeconfig", arguments);
+    let dev = workspace.ready_dev(&[]);
+    let expected = ["[admins ", "sandbox", "[developers ", "ca.crt", "ConfigMapList", "ADDED ConfigMap welcome", "ok"];
+    eventually("the controllers run", || developer("get configmaps").succeeds().contains("ca.crt"));
+    assert_each_contains(&workspace.paste(&dev), &expected);
+    assert_eq!(dev.listening_hosts(), [LOOPBACK; 5]);
+
+    assert!(developer("--context developer-token auth whoami").succeeds().contains("propylon-dev-developer"));
+    developer("get configmaps -n default").fails(1, "Forbidden");
+    developer("create deployment web --image web").succeeds();
+    eventually("the deployment has a pod", || developer("get pods").succeeds().contains("web-"));
+
+    let token = workspace.kubectl("admin.kubeconfig", "create token default -n sandbox").succeeds();
+    let as_account = format!("--context developer-token --token {} auth whoami", token.trim());
+    assert!(developer(&as_account).succeeds().contains("system:serviceaccount:sandbox:default"));
+    workspace.kubectl("gateway.kubeconfig", "get secrets").fails(1, "Forbidden");
+    let [certificate, key] = ["crt", "key"].map(|kind| {
+        let copy = workspace.path(kind);
+        fs::copy(workspace.state(&format!("pki/gateway/admin.{kind}")), &copy).unwrap();
+        copy.display().to_string()
+    });
+    let round_the_gateway = format!("--client-certificate {certificate} --client-key {key} get --raw /api");
+    workspace.kubectl("super-admin.conf", &round_the_gateway).fails(1, "Unauthorized");
+    dev.stop(Signal::INT);
+
+    let dev = workspace.ready_dev(&[]);
+    developer("get deployment web").succeeds();
+    dev.stop(Signal::TERM);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_crashed_child_is_restarted_three_times() {
+    let workspace = Workspace::with_tools(&BARE_CONTROL_PLANE);
+    let mut dev = workspace.ready_dev(&[]);
+    for restart in 1..=3 {
+        dev.kill_child("kube-apiserver");
+        dev.until("it restarts", |dev| dev.stderr().contains(&format!("restart {restart} of 3")));
+    }
+    eventually("it serves again", || workspace.kubectl("developer.kubeconfig", "get pods").exit_code() == Some(0));
+    workspace.kubectl("developer.kubeconfig", "run needs-no-controller --image web").succeeds();
+    dev.kill_child("kube-apiserver");
+    dev.fails(1, "logs/kube-apiserver.log ends:");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_printed_lines_work_on_an_existing_cluster_which_stays_unchanged() {
+    let cluster = Workspace::with_tools(&BARE_CONTROL_PLANE);
+    let _cluster = cluster.ready_dev(&[]);
+    let kinds = "namespaces,serviceaccounts,secrets,clusterroles,clusterrolebindings,roles,rolebindings";
+    let contents = || cluster.kubectl("super-admin.conf", &format!("get {kinds} -A -o json")).succeeds();
+    let before = contents();
+    let workspace = Workspace::with_tools(&["kubectl"]);
+    let front = |kubeconfig| workspace.start_dev(&["--kubeconfig", cluster.state(kubeconfig).to_str().unwrap()]);
+
+    let mut dev = front("super-admin.conf");
+    dev.until("dev is ready", |dev| dev.stdout().contains("Ctrl-C"));
+    let expected = ["kubernetes-super-admin", "sandbox", "NamespaceList", "ADDED Namespace sandbox", "ok"];
+    assert_each_contains(&workspace.paste(&dev), &expected);
+    assert_eq!(dev.listening_hosts(), [LOOPBACK; 2]);
+    dev.stop(Signal::INT);
+    assert_eq!(contents(), before);
+
+    front("gateway.kubeconfig").fails(1, "may not impersonate users");
+}
