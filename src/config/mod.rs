@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub use admission::*;
 pub use authentication::*;
 pub use authorization::*;
-pub use faults::{Fault, Faults};
+pub use faults::Faults;
 pub use file::{File, Source};
 pub use parse::{nearest, yaml_options};
 use serde::Deserialize;

@@ -1,0 +1,51 @@
+//! Where plain HTTP meets the typed stages: a request goes in, and a refusal comes out as a `Status`.
+
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use http::{Request, Response};
+use tower::ServiceExt;
+
+use crate::model::{Around, Body, Exchange, Next, Record, Refusal};
+
+pub struct Answer;
+
+impl<N: Next<Box<Exchange>>> Around<Request<Body>, N> for Answer {
+    type Reply = Response<Body>;
+    type Error = Infallible;
+
+    async fn around(&self, mut request: Request<Body>, next: N) -> Result<Response<Body>, Infallible> {
+        let Some(record) = request.extensions_mut().remove::<Arc<Record>>() else {
+            return Ok(Refusal::internal("the request skipped the trace stage").to_response());
+        };
+        let stages = AssertUnwindSafe(next.oneshot(Exchange::new(request, record.clone())));
+        // A panic costs one request. The panic hook has already printed it.
+        let outcome = stages
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err(Refusal::internal("the gateway failed on this request")));
+        Ok(outcome.unwrap_or_else(|refusal| record.refusal.get_or_init(|| refusal).to_response()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Connection, Outcome};
+
+    #[tokio::test]
+    async fn a_panic_becomes_a_500_status() {
+        let peer = "127.0.0.1:1".parse().unwrap();
+        let mut request = Request::new(Body::Empty);
+        request
+            .extensions_mut()
+            .insert(Arc::new(Record::new(Arc::new(Connection::new(peer, vec![])), peer.ip())));
+        async fn faulty(_: Box<Exchange>) -> Outcome {
+            panic!("a fault")
+        }
+        let Ok(response) = Answer.around(request, tower::service_fn(faulty)).await;
+        assert_eq!(response.status(), 500);
+    }
+}
