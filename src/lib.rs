@@ -32,6 +32,8 @@ mod pipeline;
 
 mod server;
 
+mod dev;
+
 mod cli;
 
 pub use cli::run;

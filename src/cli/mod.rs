@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::Faults;
+use crate::dev;
 use crate::model::BoxError;
 use crate::telemetry::logs;
 
@@ -31,6 +32,8 @@ enum Command {
     Serve(ConfigFile),
     /// Validate a configuration and all that it names, without the network
     Check(ConfigFile),
+    /// Run a complete local set-up, and print commands to try
+    Dev(dev::Options),
 }
 
 #[derive(Args)]
@@ -82,6 +85,9 @@ fn execute(command: Command) -> Result<(), Failure> {
         match command {
             Command::Serve(file) => serve::serve(&file.config).await,
             Command::Check(file) => serve::check(&file.config),
+            Command::Dev(options) => dev::run(options).await.map_err(|error| {
+                if error.is_usage() { Failure::Usage(error.to_string()) } else { error.into() }
+            }),
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -34,7 +34,8 @@ pub async fn inspect(kubeconfig: &Path, context: Option<&str>) -> Result<(User, 
     let kubeconfig = absolute(kubeconfig)?;
     let mut session = Session::open(&kubeconfig, context)?;
     let _refreshing = session.keep_credential_fresh();
-    let failed = |source| DevError::Cluster { action: format!("use the cluster of {}", kubeconfig.display()), source };
+    let failed =
+        |source| DevError::Cluster { action: format!("use the cluster of {}", kubeconfig.display()), source };
 
     let user = session.who_am_i().await.map_err(failed)?;
     let missing = missing_rights(&session).await.map_err(failed)?;
@@ -42,8 +43,12 @@ pub async fn inspect(kubeconfig: &Path, context: Option<&str>) -> Result<(User, 
         return Err(DevError::MissingRights { user: user.name, missing: missing.join(", ") });
     }
     let user = storable(user);
-    let reserved: Vec<&String> =
-        user.groups.iter().chain([&user.name]).filter(|name| name.starts_with(names::RESERVED_PREFIX)).collect();
+    let reserved: Vec<&String> = user
+        .groups
+        .iter()
+        .chain([&user.name])
+        .filter(|name| name.starts_with(names::RESERVED_PREFIX))
+        .collect();
     let mut sections = json!({
         "upstream": {"kubeconfig": kubeconfig},
         "authentication": {"allowedSystemNames": reserved},
@@ -53,7 +58,9 @@ pub async fn inspect(kubeconfig: &Path, context: Option<&str>) -> Result<(User, 
     }
     match service_account_issuer(&session).await {
         Ok(issuer) => sections["authentication"]["serviceAccounts"] = json!({"issuers": [issuer]}),
-        Err(error) => tracing::warn!(%error, "service-account tokens are off: the cluster does not publish their keys"),
+        Err(error) => {
+            tracing::warn!(%error, "service-account tokens are off: the cluster does not publish their keys")
+        }
     }
     Ok((user, sections))
 }
@@ -61,7 +68,10 @@ pub async fn inspect(kubeconfig: &Path, context: Option<&str>) -> Result<(User, 
 /// As much of `user` as the store can hold, whose names have no slash.
 fn storable(mut user: User) -> User {
     if user.name.contains('/') {
-        tracing::warn!("the store cannot hold the user {:?}; acting as {STAND_IN}, with only its groups' rights", user.name);
+        tracing::warn!(
+            "the store cannot hold the user {:?}; acting as {STAND_IN}, with only its groups' rights",
+            user.name
+        );
         (user.name, user.uid) = (STAND_IN.to_owned(), String::new());
     }
     for group in user.groups.extract_if(.., |group| group.contains('/')) {
@@ -73,7 +83,8 @@ fn storable(mut user: User) -> User {
 }
 
 async fn missing_rights(session: &Session) -> Result<Vec<String>, ApiError> {
-    let answers = try_join_all(NEEDED_RIGHTS.map(|(verb, group, resource)| session.may(verb, group, resource))).await?;
+    let answers =
+        try_join_all(NEEDED_RIGHTS.map(|(verb, group, resource)| session.may(verb, group, resource))).await?;
     let missing = NEEDED_RIGHTS.iter().zip(answers).filter(|(_, allowed)| !allowed);
     Ok(missing.map(|((verb, _, resource), _)| format!("{verb} {resource}")).collect())
 }

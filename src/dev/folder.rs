@@ -96,7 +96,9 @@ impl Folder {
     pub fn remove_folder(&self, name: &str) -> Result<(), DevError> {
         let path = self.path(name);
         match fs::remove_dir_all(&path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(DevError::file("remove", &path)(error)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(DevError::file("remove", &path)(error))
+            }
             _ => Ok(()),
         }
     }

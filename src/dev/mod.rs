@@ -79,7 +79,12 @@ pub async fn run(options: Options) -> Result<(), DevError> {
     outcome
 }
 
-async fn serve(options: Options, folder: &Folder, children: &mut Children, gateway: &mut Option<Server>) -> Result<(), DevError> {
+async fn serve(
+    options: Options,
+    folder: &Folder,
+    children: &mut Children,
+    gateway: &mut Option<Server>,
+) -> Result<(), DevError> {
     // A taken port is better found now than after a control plane has started.
     let ports = [Reserved::port(options.port)?, Reserved::any()?];
     pki::ensure_all(folder, OffsetDateTime::now_utc())?;
@@ -129,7 +134,9 @@ impl Fronted {
     /// Gets the upstream ready. Returns who can use it, and its part of the gateway's configuration.
     async fn prepare(&self, folder: &Folder, children: &mut Children) -> Result<(Samples, Value), DevError> {
         match self {
-            Self::ControlPlane(programs) => Ok((Samples::local(folder)?, programs.start(folder, children).await?)),
+            Self::ControlPlane(programs) => {
+                Ok((Samples::local(folder)?, programs.start(folder, children).await?))
+            }
             Self::Echo => Ok((Samples::local(folder)?, echo::start(folder)?)),
             Self::Existing { kubeconfig, context } => {
                 let (user, sections) = existing::inspect(kubeconfig, context.as_deref()).await?;

@@ -46,7 +46,9 @@ impl Samples {
             let name = profile.common_name;
             Ok::<_, DevError>(Sample {
                 stem: name,
-                description: format!("As {name}, {rights}. By certificate; --context {name}-token uses an OAuth token."),
+                description: format!(
+                    "As {name}, {rights}. By certificate; --context {name}-token uses an OAuth token."
+                ),
                 namespace,
                 certificate: Some(profile),
                 user: User {
@@ -97,18 +99,23 @@ impl Samples {
             }
             Ok::<_, BoxError>(())
         };
-        seeded.await.map_err(|cause| DevError::Store { path: folder.path(self.store), cause: cause.to_string() })
+        seeded
+            .await
+            .map_err(|cause| DevError::Store { path: folder.path(self.store), cause: cause.to_string() })
     }
 
     pub fn write_credentials(&self, folder: &Folder, gateway: SocketAddr) -> Result<(), DevError> {
         for sample in &self.users {
             // For curl, which would otherwise need the token on its command line, in everyone's view.
             folder.write(&sample.header_file(), &format!("Authorization: Bearer {}\n", sample.token))?;
-            let mut kubeconfig = Kubeconfig::new(folder, gateway, &layout::GATEWAY_CA)?.in_namespace(sample.namespace);
+            let mut kubeconfig =
+                Kubeconfig::new(folder, gateway, &layout::GATEWAY_CA)?.in_namespace(sample.namespace);
             if let Some(profile) = &sample.certificate {
                 kubeconfig = kubeconfig.with_certificate(profile)?;
             }
-            kubeconfig.with_token(&format!("{}-token", sample.stem), &sample.token).write(&sample.kubeconfig_file())?;
+            kubeconfig
+                .with_token(&format!("{}-token", sample.stem), &sample.token)
+                .write(&sample.kubeconfig_file())?;
         }
         Ok(())
     }
@@ -157,7 +164,8 @@ fn token_file(stem: &str) -> String {
 fn ensure_token(folder: &Folder, stem: &str) -> Result<String, DevError> {
     let file = token_file(stem);
     let held = folder.read(&file)?;
-    let held = held.trim().strip_prefix(TOKEN_PREFIX).and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
+    let held =
+        held.trim().strip_prefix(TOKEN_PREFIX).and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
     let mut secret = [0; TOKEN_BYTES];
     match held {
         Some(held) if held.len() == TOKEN_BYTES => secret.copy_from_slice(&held),

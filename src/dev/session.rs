@@ -30,7 +30,8 @@ impl Session {
     pub fn open(kubeconfig: &Path, context: Option<&str>) -> Result<Self, DevError> {
         let mut setup = standalone_setup(PathBuf::new());
         let section = json!({"kubeconfig": kubeconfig.to_string_lossy(), "context": context});
-        let section: Option<config::Upstream> = setup.faults.check("upstream", serde_json::from_value(section));
+        let section: Option<config::Upstream> =
+            setup.faults.check("upstream", serde_json::from_value(section));
         match section.and_then(|section| Upstream::new(&section, &mut setup)?.own) {
             Some(client) if setup.faults.is_empty() => {
                 Ok(Self { api: Api::new(client.clone()).with_timeout(CALL_TIMEOUT), client, setup })
@@ -46,7 +47,8 @@ impl Session {
 
     pub async fn who_am_i(&self) -> Result<User, ApiError> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let mut answer: Value = self.api.review("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await?;
+        let mut answer: Value =
+            self.api.review("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await?;
         let user = answer.pointer_mut("/status/userInfo").map(Value::take).unwrap_or_default();
         serde_json::from_value(user).map_err(|_| ApiError::Unreadable("it names no user".to_owned()))
     }
@@ -54,9 +56,11 @@ impl Session {
     /// Whether the user may do this across the whole cluster.
     pub async fn may(&self, verb: &str, group: &str, resource: &str) -> Result<bool, ApiError> {
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
+        let attributes =
+            json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
         let review = json!({"spec": {"resourceAttributes": attributes}});
-        let answer: Value = self.api.review("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
+        let answer: Value =
+            self.api.review("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await?;
         Ok(answer["status"]["allowed"] == true)
     }
 
@@ -78,7 +82,10 @@ impl Session {
     }
 
     async fn send(&self, method: Method, target: &str, body: Body) -> Result<(), ApiError> {
-        let request = Request::builder().method(method).uri(target).header(CONTENT_TYPE, "application/apply-patch+yaml");
+        let request = Request::builder()
+            .method(method)
+            .uri(target)
+            .header(CONTENT_TYPE, "application/apply-patch+yaml");
         let request = request.body(body).map_err(|error| ApiError::Unreadable(error.to_string()))?;
         let exchange = async {
             let response = self.client.send(request, Delivery::READ).await?;

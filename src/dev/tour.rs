@@ -65,9 +65,13 @@ impl Tour<'_> {
 
     fn token_clients(&self, sample: &Sample) -> String {
         let (gateway, (_, path)) = (self.gateway, collection(sample));
-        let [authority, header, token, script] =
-            [&certificate_file(&layout::GATEWAY_CA), &sample.header_file(), &sample.token_file(), WATCH_SCRIPT]
-                .map(|file| self.file(file));
+        let [authority, header, token, script] = [
+            &certificate_file(&layout::GATEWAY_CA),
+            &sample.header_file(),
+            &sample.token_file(),
+            WATCH_SCRIPT,
+        ]
+        .map(|file| self.file(file));
         format!(
             "# The same OAuth token in a header, then in the query of a websocket watch.\n\
              curl -sS --noproxy 127.0.0.1 --cacert {authority} -H @{header} 'https://{gateway}{path}?limit=1'\n\

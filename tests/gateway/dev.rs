@@ -33,7 +33,11 @@ fn without_a_control_plane_it_says_so_and_serves_on_loopback() {
     assert!(dev.stderr().contains("no etcd or kube-apiserver"), "{}", dev.stderr());
     assert_eq!(dev.listening_hosts(), [LOOPBACK; 3]);
     for file in SECRETS.iter().chain(&["admin.kubeconfig"]) {
-        assert_eq!(fs::metadata(workspace.state(file)).unwrap().permissions().mode() & 0o777, 0o600, "{file}");
+        assert_eq!(
+            fs::metadata(workspace.state(file)).unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{file}"
+        );
     }
     dev.stop(Signal::INT);
 }
@@ -45,12 +49,13 @@ fn a_second_run_keeps_what_is_whole_and_replaces_what_is_not() {
     let kept = || SECRETS.into_iter().chain(["pki/gateway/developer.crt"]).map(read).collect::<Vec<_>>();
     workspace.ready_dev(&[]).stop(Signal::TERM);
     let before = kept();
-    let halves = ["pki/gateway/ca.key", "pki/gateway/client-ca.crt", "pki/gateway/admin.crt", "admin.token"].map(|file| {
-        let mut content = read(file);
-        content.truncate(content.len() / 2);
-        fs::write(workspace.state(file), &content).unwrap();
-        (file, content)
-    });
+    let halves = ["pki/gateway/ca.key", "pki/gateway/client-ca.crt", "pki/gateway/admin.crt", "admin.token"]
+        .map(|file| {
+            let mut content = read(file);
+            content.truncate(content.len() / 2);
+            fs::write(workspace.state(file), &content).unwrap();
+            (file, content)
+        });
 
     workspace.ready_dev(&[]).stop(Signal::TERM);
     assert_eq!(kept(), before);
@@ -138,7 +143,10 @@ trust.verify_flags |= ssl.VERIFY_X509_STRICT
 trust.wrap_socket(socket.create_connection(('127.0.0.1', int(sys.argv[2]))), server_hostname='localhost')";
     let printed = dev.stdout();
     let port = printed.lines().next().unwrap().rsplit(':').next().unwrap();
-    Process::start(Command::new("python3").args(["-c", strictly]).arg(workspace.state("pki/gateway/ca.crt")).arg(port)).succeeds();
+    Process::start(
+        Command::new("python3").args(["-c", strictly]).arg(workspace.state("pki/gateway/ca.crt")).arg(port),
+    )
+    .succeeds();
 }
 
 #[test]
@@ -147,7 +155,8 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
     let workspace = Workspace::with_tools(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
     let developer = |arguments| workspace.kubectl("developer.kubeconfig", arguments);
     let dev = workspace.ready_dev(&[]);
-    let expected = ["[admins ", "sandbox", "[developers ", "ca.crt", "ConfigMapList", "ADDED ConfigMap welcome", "ok"];
+    let expected =
+        ["[admins ", "sandbox", "[developers ", "ca.crt", "ConfigMapList", "ADDED ConfigMap welcome", "ok"];
     eventually("the controllers run", || developer("get configmaps").succeeds().contains("ca.crt"));
     assert_each_contains(&workspace.paste(&dev), &expected);
     assert_eq!(dev.listening_hosts(), [LOOPBACK; 5]);
@@ -184,7 +193,9 @@ fn a_crashed_child_is_restarted_three_times() {
         dev.kill_child("kube-apiserver");
         dev.until("it restarts", |dev| dev.stderr().contains(&format!("restart {restart} of 3")));
     }
-    eventually("it serves again", || workspace.kubectl("developer.kubeconfig", "get pods").exit_code() == Some(0));
+    eventually("it serves again", || {
+        workspace.kubectl("developer.kubeconfig", "get pods").exit_code() == Some(0)
+    });
     workspace.kubectl("developer.kubeconfig", "run needs-no-controller --image web").succeeds();
     dev.kill_child("kube-apiserver");
     dev.fails(1, "logs/kube-apiserver.log ends:");
@@ -199,7 +210,8 @@ fn the_printed_lines_work_on_an_existing_cluster_which_stays_unchanged() {
     let contents = || cluster.kubectl("super-admin.conf", &format!("get {kinds} -A -o json")).succeeds();
     let before = contents();
     let workspace = Workspace::with_tools(&["kubectl"]);
-    let front = |kubeconfig| workspace.start_dev(&["--kubeconfig", cluster.state(kubeconfig).to_str().unwrap()]);
+    let front =
+        |kubeconfig| workspace.start_dev(&["--kubeconfig", cluster.state(kubeconfig).to_str().unwrap()]);
 
     let mut dev = front("super-admin.conf");
     dev.until("dev is ready", |dev| dev.stdout().contains("Ctrl-C"));

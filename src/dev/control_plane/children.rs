@@ -34,7 +34,13 @@ struct Process {
 
 impl Children {
     /// Runs `program` inside `folder`, so that flags need not carry the folder's name.
-    pub fn start(&mut self, name: &'static str, program: &Path, flags: &Flags, folder: &Folder) -> Result<(), DevError> {
+    pub fn start(
+        &mut self,
+        name: &'static str,
+        program: &Path,
+        flags: &Flags,
+        folder: &Folder,
+    ) -> Result<(), DevError> {
         let log_name = format!("logs/{name}.log");
         let (output, log) = (folder.create_empty(&log_name)?, folder.path(&log_name));
         let errors = output.try_clone().map_err(DevError::file("write", &log))?;
@@ -50,7 +56,10 @@ impl Children {
     }
 
     /// Does start-up `work`, which is pointless once any child has stopped.
-    pub async fn alive_during<T>(&mut self, work: impl Future<Output = Result<T, DevError>>) -> Result<T, DevError> {
+    pub async fn alive_during<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, DevError>>,
+    ) -> Result<T, DevError> {
         tokio::select! {
             outcome = work => outcome,
             exit = self.next_exit() => exit.and_then(|(process, status)| Err(process.crash(status))),

@@ -39,7 +39,8 @@ impl Workspace {
         let workspace = Self::new();
         for name in ["etcd", "kube-apiserver"] {
             let path = workspace.path(".tools/bin").join(name);
-            fs::write(&path, format!("#!/bin/sh\n[ \"$1\" = --version ] && echo 1.34.0 && exit\n{script}\n")).unwrap();
+            fs::write(&path, format!("#!/bin/sh\n[ \"$1\" = --version ] && echo 1.34.0 && exit\n{script}\n"))
+                .unwrap();
             fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
         }
         workspace
@@ -57,7 +58,12 @@ impl Workspace {
     pub fn propylon(&self, arguments: &[&str]) -> Process {
         let mut command = Command::new(env!("CARGO_BIN_EXE_propylon"));
         // etcd would refuse this beside its own --name.
-        command.args(arguments).current_dir(self.0.path()).env_clear().env("PATH", "/nowhere").env("ETCD_NAME", "x");
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env_clear()
+            .env("PATH", "/nowhere")
+            .env("ETCD_NAME", "x");
         Process::start(&mut command)
     }
 
@@ -83,7 +89,8 @@ impl Workspace {
         assert!(!printed.contains("sha256~"), "a token was printed");
         let run = |line: &str| {
             let mut shell = Command::new("sh");
-            Process::start(shell.args(["-c", line]).current_dir("/").env("KUBECACHEDIR", self.path("cache"))).succeeds()
+            Process::start(shell.args(["-c", line]).current_dir("/").env("KUBECACHEDIR", self.path("cache")))
+                .succeeds()
         };
         printed.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(run).collect()
     }
@@ -158,7 +165,8 @@ impl Process {
 
     /// Each child's ID and name.
     pub fn children(&self) -> Vec<(u32, String)> {
-        let ids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let ids =
+            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         ids.filter(|id| status(*id, "PPid") == Some(self.id().to_string()) && is_running(*id))
             .filter_map(|id| Some((id, status(id, "Name")?)))
             .collect()
@@ -173,9 +181,14 @@ impl Process {
     pub fn listening_hosts(&self) -> Vec<String> {
         let ids = self.children().into_iter().map(|(id, _)| id).chain([self.id()]);
         let descriptors = ids.flat_map(|id| fs::read_dir(format!("/proc/{id}/fd")).unwrap());
-        let open: Vec<PathBuf> = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
-        let tables = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-        let rows = tables.iter().flat_map(|table| table.lines()).map(|row| row.split_whitespace().collect::<Vec<_>>());
+        let open: Vec<PathBuf> =
+            descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok()).collect();
+        let tables =
+            ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+        let rows = tables
+            .iter()
+            .flat_map(|table| table.lines())
+            .map(|row| row.split_whitespace().collect::<Vec<_>>());
         const LISTENING: &str = "0A";
         rows.filter(|row| row[3] == LISTENING && open.contains(&format!("socket:[{}]", row[9]).into()))
             .map(|row| row[1].split(':').next().unwrap().to_owned())

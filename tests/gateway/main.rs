@@ -1,0 +1,5 @@
+//! Tests of the built binary.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod dev;
