@@ -33,7 +33,7 @@ const NEEDED_RIGHTS: [(&str, &str, &str); 10] = [
 pub async fn inspect(kubeconfig: &Path, context: Option<&str>) -> Result<(User, Value), DevError> {
     let kubeconfig = absolute(kubeconfig)?;
     let mut session = Session::open(&kubeconfig, context)?;
-    let _refreshing = session.keep_credential_fresh();
+    let _refreshing = session.obtain_credential().await?;
     let failed =
         |source| DevError::Cluster { action: format!("use the cluster of {}", kubeconfig.display()), source };
 

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::DevError;
+use super::wait::until_ready;
 use crate::cluster::{Api, ApiError};
 use crate::config::{self, Faults};
 use crate::model::{Body, User};
 use crate::runtime::{Readiness, Setup};
 use crate::upstream::{Client, Delivery, Upstream};
 
-/// Leaves time for an exec plugin to fetch a credential.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_STATUS_BYTES: usize = 64 << 10;
 
@@ -40,9 +40,12 @@ impl Session {
         }
     }
 
-    /// Runs the kubeconfig's exec plugin, if it has one, until the result is dropped.
-    pub fn keep_credential_fresh(&mut self) -> JoinSet<()> {
-        self.setup.start_jobs()
+    /// Waits for the kubeconfig's exec plugin, if it has one. It is rerun until the result is dropped.
+    pub async fn obtain_credential(&mut self) -> Result<JoinSet<()>, DevError> {
+        let (jobs, readiness) = (self.setup.start_jobs(), &self.setup.readiness);
+        let obtained = async || readiness.problems().pop().map_or(Ok(()), Err);
+        until_ready("the kubeconfig's credential", obtained).await?;
+        Ok(jobs)
     }
 
     pub async fn who_am_i(&self) -> Result<User, ApiError> {

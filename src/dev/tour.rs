@@ -9,6 +9,7 @@ use super::samples::{NAMESPACE, Sample};
 use super::{DevError, Fronted, control_plane, gateway_config, tools};
 
 const WATCH_SCRIPT: &str = "watch.py";
+const CURL: &str = r"curl -sS -w '\n' --noproxy 127.0.0.1";
 
 pub struct Tour<'a> {
     pub folder: &'a Folder,
@@ -24,10 +25,7 @@ impl Tour<'_> {
         let mut paragraphs = vec![self.introduction()];
         paragraphs.extend(samples.iter().map(|sample| self.kubectl(sample)));
         paragraphs.extend(samples.last().map(|sample| self.token_clients(sample)));
-        paragraphs.push(format!(
-            "# Health. /metrics is there too.\ncurl -sS --noproxy 127.0.0.1 http://{}/readyz\n",
-            self.admin
-        ));
+        paragraphs.push(format!("# Health. /metrics is there too.\n{CURL} http://{}/readyz\n", self.admin));
         paragraphs.push("# Press Ctrl-C to stop.\n".to_owned());
         Ok(paragraphs.join("\n"))
     }
@@ -74,7 +72,7 @@ impl Tour<'_> {
         .map(|file| self.file(file));
         format!(
             "# The same OAuth token in a header, then in the query of a websocket watch.\n\
-             curl -sS --noproxy 127.0.0.1 --cacert {authority} -H @{header} 'https://{gateway}{path}?limit=1'\n\
+             {CURL} --cacert {authority} -H @{header} 'https://{gateway}{path}?limit=1'\n\
              python3 {script} {authority} {token} 'wss://{gateway}{path}?watch=true&timeoutSeconds=2'\n"
         )
     }

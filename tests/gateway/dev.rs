@@ -170,13 +170,10 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
     let as_account = format!("--context developer-token --token {} auth whoami", token.trim());
     assert!(developer(&as_account).succeeds().contains("system:serviceaccount:sandbox:default"));
     workspace.kubectl("gateway.kubeconfig", "get secrets").fails(1, "Forbidden");
-    let [certificate, key] = ["crt", "key"].map(|kind| {
-        let copy = workspace.path(kind);
-        fs::copy(workspace.state(&format!("pki/gateway/admin.{kind}")), &copy).unwrap();
-        copy.display().to_string()
-    });
-    let round_the_gateway = format!("--client-certificate {certificate} --client-key {key} get --raw /api");
-    workspace.kubectl("super-admin.conf", &round_the_gateway).fails(1, "Unauthorized");
+    fs::copy(workspace.state("pki/ca.crt"), workspace.path("ca.crt")).unwrap();
+    let server = workspace.kubectl("super-admin.conf", "config view -o jsonpath={..server}").succeeds();
+    let round_the_gateway = format!("--server {server} --certificate-authority ca.crt get --raw /api");
+    workspace.kubectl("admin.kubeconfig", &round_the_gateway).fails(1, "You must be logged in");
     dev.stop(Signal::INT);
 
     let dev = workspace.ready_dev(&[]);
@@ -222,4 +219,28 @@ fn the_printed_lines_work_on_an_existing_cluster_which_stays_unchanged() {
     assert_eq!(contents(), before);
 
     front("gateway.kubeconfig").fails(1, "may not impersonate users");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_existing_cluster_is_reached_by_a_chosen_context_with_an_exec_plugin() {
+    let cluster = Workspace::with_tools(&BARE_CONTROL_PLANE);
+    let _cluster = cluster.ready_dev(&[]);
+    let kubectl = |arguments: &str| cluster.kubectl("super-admin.conf", arguments).succeeds();
+    kubectl("create serviceaccount ops");
+    kubectl("create clusterrolebinding ops --clusterrole cluster-admin --serviceaccount default:ops");
+    let credential = serde_json::json!({"status": {"token": kubectl("create token ops").trim()}});
+    let plugin = cluster.path("plugin.sh");
+    fs::write(&plugin, format!("echo '{credential}'")).unwrap();
+    kubectl(&format!(
+        "config set-credentials ops --exec-command /bin/sh --exec-arg {} --exec-api-version {}",
+        plugin.display(),
+        "client.authentication.k8s.io/v1beta1"
+    ));
+    kubectl("config set-context ops --cluster propylon-dev --user ops");
+
+    let workspace = Workspace::with_tools(&["kubectl"]);
+    let kubeconfig = cluster.state("super-admin.conf");
+    let dev = workspace.ready_dev(&["--kubeconfig", kubeconfig.to_str().unwrap(), "--context", "ops"]);
+    assert!(workspace.paste(&dev)[0].contains("system:serviceaccount:default:ops"));
 }

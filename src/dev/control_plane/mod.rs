@@ -31,7 +31,7 @@ const CONTROLLER_MANAGER_KUBECONFIG: &str = "controller-manager.conf";
 const GATEWAY_KUBECONFIG: &str = "gateway.kubeconfig";
 const GATEWAY_RBAC: &str = include_str!("../../../deploy/rbac/gateway.yaml");
 
-/// The programs, with their flags relative to the state folder.
+/// Where the programs are installed.
 pub struct ControlPlane {
     etcd: PathBuf,
     api_server: PathBuf,
@@ -95,8 +95,12 @@ impl ControlPlane {
         let mut flags = flags::api_server(Pki(pki::FOLDER), minor_version, address, etcd)
             // A loopback address is not a valid endpoint of the `kubernetes` Service.
             .with("endpoint-reconciler-type", "none");
-        if minor_version >= 27 && !reports_watch_progress(etcd_version) {
-            flags = flags.with("feature-gates", "WatchList=false");
+        if minor_version >= 27 {
+            // Or an open watch would hold up its exit for a minute.
+            flags = flags.with("shutdown-watch-termination-grace-period", "1s");
+            if !reports_watch_progress(etcd_version) {
+                flags = flags.with("feature-gates", "WatchList=false");
+            }
         }
         if self.controller_manager.is_none() {
             // Pods would be refused for want of a default service account.

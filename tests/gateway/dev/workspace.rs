@@ -80,7 +80,7 @@ impl Workspace {
     pub fn kubectl(&self, kubeconfig: &str, arguments: &str) -> Process {
         let mut command = Command::new(self.path(".tools/bin/kubectl"));
         command.arg("--kubeconfig").arg(self.state(kubeconfig)).args(arguments.split(' '));
-        Process::start(command.env("KUBECACHEDIR", self.path("cache")))
+        Process::start(command.current_dir(self.0.path()).env("KUBECACHEDIR", self.path("cache")))
     }
 
     /// Pastes each line that `dev` printed into a shell in another directory, and returns their outputs.
