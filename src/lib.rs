@@ -34,6 +34,8 @@ mod pipeline;
 
 mod server;
 
+mod dev;
+
 mod cli;
 
 pub use cli::run;

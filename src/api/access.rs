@@ -15,7 +15,9 @@ use tokio::sync::Semaphore;
 
 use super::Asker;
 use crate::authz::{Chain, review_permission};
-use crate::model::explanation::{Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, VERSION};
+use crate::model::explanation::{
+    Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, VERSION,
+};
 use crate::model::{Refusal, RequestInfo};
 use crate::{impersonation, request_info};
 
@@ -38,13 +40,19 @@ pub fn routes(chain: Arc<Chain>) -> Router {
         .with_state(Access { chain, surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) })
 }
 
-async fn explain(State(access): State<Access>, Extension(Asker { caller, subject }): Extension<Asker>, body: Bytes) -> Created {
+async fn explain(
+    State(access): State<Access>,
+    Extension(Asker { caller, subject }): Extension<Asker>,
+    body: Bytes,
+) -> Created {
     let spec = parse(&body)?;
     let user = match &spec.user {
         None => subject,
         Some(other) => {
             access.chain.check(&subject, &review_permission(), false).await?;
-            other.check_fits_headers().map_err(|why| Refusal::bad_request(format_args!("spec.user: {why}")))?;
+            other
+                .check_fits_headers()
+                .map_err(|why| Refusal::bad_request(format_args!("spec.user: {why}")))?;
             impersonation::target(other)
         }
     };
@@ -53,7 +61,11 @@ async fn explain(State(access): State<Access>, Extension(Asker { caller, subject
     let explanation = access.survey(move |chain| {
         chain.add_rules(&user, &info, &mut steps);
         Explanation {
-            caller: Caller { user: caller.user.clone(), credential: caller.kind, credential_id: caller.credential_id.clone() },
+            caller: Caller {
+                user: caller.user.clone(),
+                credential: caller.kind,
+                credential_id: caller.credential_id.clone(),
+            },
             user,
             request_info: info,
             steps,
@@ -70,9 +82,14 @@ async fn who_can(State(access): State<Access>, body: Bytes) -> Created {
 }
 
 impl Access {
-    async fn survey<T: Send + 'static>(&self, work: impl FnOnce(&Chain) -> T + Send + 'static) -> Result<T, Refusal> {
+    async fn survey<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Chain) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
         let turn = tokio::time::timeout(QUEUE_TIMEOUT, self.surveys.clone().acquire_owned()).await;
-        let turn = turn.map_err(|_| Refusal::too_many_requests("too many questions about access are waiting", Duration::ZERO))?;
+        let turn = turn.map_err(|_| {
+            Refusal::too_many_requests("too many questions about access are waiting", Duration::ZERO)
+        })?;
         let chain = self.chain.clone();
         let answer = tokio::task::spawn_blocking(move || {
             let _turn = turn;
@@ -84,15 +101,19 @@ impl Access {
 
 fn parse(body: &[u8]) -> Result<Spec, Refusal> {
     let question = serde_json::from_slice::<Question>(body);
-    question.map(|question| question.spec).map_err(|error| Refusal::bad_request(format_args!("the body is not a valid question: {error}")))
+    question
+        .map(|question| question.spec)
+        .map_err(|error| Refusal::bad_request(format_args!("the body is not a valid question: {error}")))
 }
 
 fn request_in(spec: &Spec) -> Result<RequestInfo, Refusal> {
     match (&spec.attributes, &spec.method, &spec.target) {
         (Some(attributes), None, None) => Ok(attributes.clone()),
         (None, Some(method), Some(target)) => {
-            let method: Method = method.parse().map_err(|_| Refusal::bad_request("spec.method is not an HTTP method"))?;
-            let target: PathAndQuery = target.parse().map_err(|_| Refusal::bad_request("spec.target is not a path and query"))?;
+            let method: Method =
+                method.parse().map_err(|_| Refusal::bad_request("spec.method is not an HTTP method"))?;
+            let target: PathAndQuery =
+                target.parse().map_err(|_| Refusal::bad_request("spec.target is not a path and query"))?;
             request_info::resolve(&method, target.path(), target.query().unwrap_or_default())
         }
         _ => Err(Refusal::bad_request("spec needs either attributes, or method and target")),
@@ -100,5 +121,8 @@ fn request_in(spec: &Spec) -> Result<RequestInfo, Refusal> {
 }
 
 fn created(kind: &str, status: &impl Serialize) -> (StatusCode, Json<Value>) {
-    (StatusCode::CREATED, Json(json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": kind, "status": status})))
+    (
+        StatusCode::CREATED,
+        Json(json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": kind, "status": status})),
+    )
 }

@@ -11,7 +11,9 @@ use http::{Request, Response};
 use tower::ServiceExt;
 
 use crate::authz::{Authorized, Chain};
-use crate::model::{Admissible, Around, Body, Identity, Next, Outcome, Refusal, RequestInfo, User, explanation};
+use crate::model::{
+    Admissible, Around, Body, Identity, Next, Outcome, Refusal, RequestInfo, User, explanation,
+};
 
 /// Far more than any question needs.
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -37,16 +39,22 @@ impl OwnApis {
     async fn serve(&self, mut request: Authorized) -> Outcome {
         let info = request.call().info.clone();
         let known = [explanation::EXPLANATIONS, explanation::SUBJECT_LISTS].contains(&info.resource.as_str());
-        if !known || info.api_version != explanation::VERSION || !info.namespace.is_empty() || !info.name.is_empty() {
+        if !known
+            || info.api_version != explanation::VERSION
+            || !info.namespace.is_empty()
+            || !info.name.is_empty()
+        {
             return Err(Refusal::no_such_route());
         }
         if info.verb != "create" {
             return Err(Refusal::method_not_allowed(format_args!("{} can only be created", info.resource)));
         }
         let body = request.body_mut().buffer(MAX_BODY_BYTES).await?;
-        let asker = Asker { caller: request.call().caller.clone(), subject: request.call().subject().clone() };
+        let asker =
+            Asker { caller: request.call().caller.clone(), subject: request.call().subject().clone() };
         // Routed by the request info that was authorized, never by a second reading of the path.
-        let routed = Request::post(format!("/{}", info.resource)).extension(asker).body(axum::body::Body::from(body));
+        let routed =
+            Request::post(format!("/{}", info.resource)).extension(asker).body(axum::body::Body::from(body));
         let Ok(response) = self.routes.clone().oneshot(routed.map_err(Refusal::internal)?).await;
         let (mut head, body) = response.into_parts();
         if let Some(refusal) = head.extensions.remove::<Refusal>() {

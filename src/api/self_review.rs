@@ -69,23 +69,34 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
     let call = request.call();
     if call.info.resource == RULES_REVIEWS {
         if scopes::are_limited(call.subject().scopes()) {
-            return Err(Refusal::forbidden(&call.info, "the list would be that of the token's owner; ask about single actions instead"));
+            return Err(Refusal::forbidden(
+                &call.info,
+                "the list would be that of the token's owner; ask about single actions instead",
+            ));
         }
         return Ok(None);
     }
     let body = request.body_mut().buffer(MAX_BODY_BYTES).await?;
-    let unreadable = || Refusal::bad_request("expected a SelfSubjectAccessReview in JSON or protobuf, with one kind of attributes");
+    let unreadable = || {
+        Refusal::bad_request(
+            "expected a SelfSubjectAccessReview in JSON or protobuf, with one kind of attributes",
+        )
+    };
     let spec = wire::decode::<Review>(&body).and_then(|review| review.spec).ok_or_else(unreadable)?;
     let info = match (spec.resource_attributes.clone(), spec.non_resource_attributes.clone()) {
-        (Some(Resource { namespace, verb, group, version, resource, subresource, name }), None) => RequestInfo {
-            namespace,
-            verb: verb.into(),
-            api_version: version,
-            subresource,
-            name,
-            ..RequestInfo::resource("", &group, &resource)
-        },
-        (None, Some(NonResource { path, verb })) => RequestInfo { path, verb: verb.into(), ..RequestInfo::default() },
+        (Some(Resource { namespace, verb, group, version, resource, subresource, name }), None) => {
+            RequestInfo {
+                namespace,
+                verb: verb.into(),
+                api_version: version,
+                subresource,
+                name,
+                ..RequestInfo::resource("", &group, &resource)
+            }
+        }
+        (None, Some(NonResource { path, verb })) => {
+            RequestInfo { path, verb: verb.into(), ..RequestInfo::default() }
+        }
         _ => return Err(unreadable()),
     };
     let subject = request.call().subject();

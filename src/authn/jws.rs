@@ -65,8 +65,7 @@ impl<'t> Jws<'t> {
         // Older clusters wrote an empty one.
         let kid = header.kid.as_ref().filter(|kid| !kid.is_empty());
         let mut named = false;
-        for key in keys.iter().filter(|key| key.id.is_none() || kid.is_none() || key.id.as_ref() == kid)
-        {
+        for key in keys.iter().filter(|key| key.id.is_none() || kid.is_none() || key.id.as_ref() == kid) {
             if key.verifies(&header.alg, self.signed.as_bytes(), self.signature) {
                 return Ok(());
             }

@@ -65,8 +65,8 @@ impl Failure {
     fn into_refusal(self) -> Refusal {
         match self {
             Self::Invalid(cause) => Refusal::unauthenticated(cause),
- Self::Unsupported(cause) => Refusal::unauthenticated(&cause).with_advice(&cause),
- Self::Throttled(wait) => Refusal::too_many_requests(self, wait),
+            Self::Unsupported(cause) => Refusal::unauthenticated(&cause).with_advice(&cause),
+            Self::Throttled(wait) => Refusal::too_many_requests(self, wait),
             Self::Unavailable(cause) => {
                 Refusal::unavailable("the credential cannot be checked now").because(cause)
             }

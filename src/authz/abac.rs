@@ -94,14 +94,17 @@ fn parse_line(text: &str) -> Result<Spec, String> {
 
 impl Spec {
     fn names(&self, user: &User) -> bool {
-        (self.user.is_empty() || self.user == user.name) && (self.group.is_empty() || user.in_group(&self.group))
+        (self.user.is_empty() || self.user == user.name)
+            && (self.group.is_empty() || user.in_group(&self.group))
     }
 
     fn covers(&self, info: &RequestInfo) -> bool {
         let fits = |pattern: &String, value: &String| pattern == "*" || pattern == value;
         (!self.readonly || matches!(&*info.verb, "get" | "list" | "watch"))
             && if info.is_resource_request {
-                fits(&self.namespace, &info.namespace) && fits(&self.resource, &info.resource) && fits(&self.api_group, &info.api_group)
+                fits(&self.namespace, &info.namespace)
+                    && fits(&self.resource, &info.resource)
+                    && fits(&self.api_group, &info.api_group)
             } else {
                 path_matches(&self.non_resource_path, &info.path)
             }
@@ -121,8 +124,14 @@ mod tests {
         let spec = line(r#"{"user": "*", "readonly": true, "resource": "pods"}"#).unwrap();
         assert!(spec.names(&User { groups: vec![names::AUTHENTICATED.into()], ..User::default() }));
         assert!(!spec.names(&User::anonymous()));
-        let pods = |verb, namespace: &str| RequestInfo { namespace: namespace.into(), ..RequestInfo::resource(verb, "", "pods") };
-        assert_eq!([pods("list", ""), pods("list", "a"), pods("create", "")].map(|info| spec.covers(&info)), [true, false, false]);
+        let pods = |verb, namespace: &str| RequestInfo {
+            namespace: namespace.into(),
+            ..RequestInfo::resource(verb, "", "pods")
+        };
+        assert_eq!(
+            [pods("list", ""), pods("list", "a"), pods("create", "")].map(|info| spec.covers(&info)),
+            [true, false, false]
+        );
     }
 
     #[test]

@@ -7,7 +7,12 @@ use crate::model::{Decision, Refusal, RequestInfo, User, names};
 
 impl Chain {
     /// Decides as for a real request, noting each answer.
-    pub async fn trace(&self, user: &User, info: &RequestInfo, upgrade: bool) -> (Vec<Step>, Option<Refusal>) {
+    pub async fn trace(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        upgrade: bool,
+    ) -> (Vec<Step>, Option<Refusal>) {
         let mut steps = Vec::new();
         let mut note = |authorizer: &'static str, info: &RequestInfo, decision: &Decision| {
             let (answer, reason) = match decision {
@@ -17,7 +22,13 @@ impl Chain {
                 // The cause names servers and addresses, which are the operator's to know.
                 Decision::Unavailable(_) => (Answer::Unavailable, String::new()),
             };
-            steps.push(Step { authorizer: authorizer.to_owned(), verb: info.verb.to_string(), answer, reason, rules: Vec::new() });
+            steps.push(Step {
+                authorizer: authorizer.to_owned(),
+                verb: info.verb.to_string(),
+                answer,
+                reason,
+                rules: Vec::new(),
+            });
         };
         let refusal = self.check_observed(user, info, upgrade, &mut note).await.err();
         (steps, refusal)
@@ -26,7 +37,9 @@ impl Chain {
     /// Adds the rules behind RBAC's answers. It may read every binding.
     pub fn add_rules(&self, user: &User, info: &RequestInfo, steps: &mut [Step]) {
         for step in steps.iter_mut().filter(|step| step.authorizer == RBAC) {
-            step.rules = self.rbac.relevant_rules(user, &RequestInfo { verb: step.verb.clone().into(), ..info.clone() });
+            step.rules = self
+                .rbac
+                .relevant_rules(user, &RequestInfo { verb: step.verb.clone().into(), ..info.clone() });
         }
     }
 
@@ -42,11 +55,17 @@ impl Chain {
         let mut unlisted_modes = Vec::new();
         for mode in &self.modes {
             match mode {
-                Mode::Rbac => subjects.extend(self.rbac.who_can(&info).map_err(|stale| Refusal::unavailable("RBAC cannot be listed now").because(stale))?),
-                Mode::Abac(abac) => subjects.extend(abac.lines_covering(&info).iter().map(|line| match (&*line.spec.user, &*line.spec.group) {
-                    ("", group) => unbound("Group", group, line.to_string()),
-                    (user, "") => unbound("User", user, line.to_string()),
-                    (user, group) => unbound("User", user, format!("{line}, while in the group {group}")),
+                Mode::Rbac => subjects.extend(
+                    self.rbac
+                        .who_can(&info)
+                        .map_err(|stale| Refusal::unavailable("RBAC cannot be listed now").because(stale))?,
+                ),
+                Mode::Abac(abac) => subjects.extend(abac.lines_covering(&info).iter().map(|line| {
+                    match (&*line.spec.user, &*line.spec.group) {
+                        ("", group) => unbound("Group", group, line.to_string()),
+                        (user, "") => unbound("User", user, line.to_string()),
+                        (user, group) => unbound("User", user, format!("{line}, while in the group {group}")),
+                    }
                 })),
                 Mode::Delegate(_) | Mode::Webhook(..) => unlisted_modes.push(mode.name().to_owned()),
             }

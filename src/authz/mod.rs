@@ -53,5 +53,8 @@ fn create_permission(info: &RequestInfo) -> Option<RequestInfo> {
 
 /// What it takes to learn about anybody else's access.
 pub fn review_permission() -> RequestInfo {
-    RequestInfo { api_version: "v1".to_owned(), ..RequestInfo::resource("create", "authorization.k8s.io", "subjectaccessreviews") }
+    RequestInfo {
+        api_version: "v1".to_owned(),
+        ..RequestInfo::resource("create", "authorization.k8s.io", "subjectaccessreviews")
+    }
 }

@@ -15,8 +15,8 @@ use crate::cluster::Api;
 use crate::config;
 use crate::model::{Authorizer, Decision, Digest, Reason, Refusal, RequestInfo, User, sha256};
 use crate::runtime::Setup;
-use crate::upstream::{Access, Endpoint};
 use crate::telemetry::{CacheMetrics, Metrics};
+use crate::upstream::{Access, Endpoint};
 
 const CACHED_ANSWERS: u64 = 50_000;
 const CONCURRENT_REVIEWS: usize = 128;
@@ -70,9 +70,22 @@ impl moka::Expiry<Key, (Decision, Instant)> for AtDeadline {
 }
 
 impl Reviews {
-    pub fn delegate(api: &Api, config: &config::Delegate, changes: Arc<ClusterChanges>, metrics: &Metrics) -> Self {
+    pub fn delegate(
+        api: &Api,
+        config: &config::Delegate,
+        changes: Arc<ClusterChanges>,
+        metrics: &Metrics,
+    ) -> Self {
         let target = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        Self { changes: Some(changes), ..Self::new(api.clone(), target, [config.authorized_ttl, config.unauthorized_ttl], metrics.cache("delegate")) }
+        Self {
+            changes: Some(changes),
+            ..Self::new(
+                api.clone(),
+                target,
+                [config.authorized_ttl, config.unauthorized_ttl],
+                metrics.cache("delegate"),
+            )
+        }
     }
 
     pub fn webhook(config: &config::Webhook, setup: &mut Setup) -> Option<Self> {
@@ -82,16 +95,28 @@ impl Reviews {
         }
         let file = setup.faults.check(FIELD, config.kubeconfig.as_ref().ok_or("is required"))?;
         let Access { server, server_name, credentials } = Access::from_kubeconfig(FIELD, file, None, setup)?;
-        let parsed = Endpoint::parse(&server, server_name.as_deref()).map_err(|why| format!("its server {why}"));
+        let parsed =
+            Endpoint::parse(&server, server_name.as_deref()).map_err(|why| format!("its server {why}"));
         let (endpoint, target) = setup.faults.check(FIELD, parsed)?;
         if !endpoint.is_tls() && credentials.token.is_some() {
             setup.faults.add(FIELD, "its server must be https, or the token would travel in the clear");
         }
-        let api = Api::outside(endpoint, credentials.follow(FIELD, setup)?, setup.metrics.clone()).with_timeout(config.timeout.0);
-        Some(Self::new(api, target.as_str(), [config.authorized_ttl, config.unauthorized_ttl], setup.metrics.cache("webhook")))
+        let api = Api::outside(endpoint, credentials.follow(FIELD, setup)?, setup.metrics.clone())
+            .with_timeout(config.timeout.0);
+        Some(Self::new(
+            api,
+            target.as_str(),
+            [config.authorized_ttl, config.unauthorized_ttl],
+            setup.metrics.cache("webhook"),
+        ))
     }
 
-    fn new(api: Api, target: &str, [authorized_ttl, unauthorized_ttl]: [config::Interval; 2], metrics: CacheMetrics) -> Self {
+    fn new(
+        api: Api,
+        target: &str,
+        [authorized_ttl, unauthorized_ttl]: [config::Interval; 2],
+        metrics: CacheMetrics,
+    ) -> Self {
         Self {
             api,
             target: target.to_owned(),
@@ -123,7 +148,8 @@ impl Reviews {
                 Decision::Deny(_) | Decision::NoOpinion(_) => self.unauthorized_ttl,
                 Decision::Unavailable(_) => Duration::ZERO,
             };
-            let settled = last_change.is_none_or(|change| asked.saturating_duration_since(change) > SETTLING_TIME);
+            let settled =
+                last_change.is_none_or(|change| asked.saturating_duration_since(change) > SETTLING_TIME);
             (decision, asked + if settled { ttl } else { ttl.min(UNSETTLED_TTL) })
         });
         let answer = answer.await;
@@ -135,12 +161,13 @@ impl Reviews {
         let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire())
             .await
             .map_err(|_| "too many are waiting")?;
-        let answer =
-            self.api.review::<Review>(&self.target, question).await;
+        let answer = self.api.review::<Review>(&self.target, question).await;
         let Status { allowed, denied, reason, evaluation_error } =
             answer.map_err(|error| error.to_string())?.status;
         // A selector that does not parse is the client's mistake, and no outage.
-        let has_failed = evaluation_error.split("; ").any(|part| !part.is_empty() && !part.contains("Selector ignored due to"));
+        let has_failed = evaluation_error
+            .split("; ")
+            .any(|part| !part.is_empty() && !part.contains("Selector ignored due to"));
         match (allowed, denied) {
             (true, true) => Err("the answer both allows and denies".to_owned()),
             (true, false) => Ok(Decision::Allow(Arc::new(reason))),

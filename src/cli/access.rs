@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::Failure;
 use super::action::Action;
 use super::remote::{Options, Output, Remote};
-use crate::model::explanation::{Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, SubjectList, VERSION};
+use crate::model::explanation::{
+    Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec,
+    SubjectList, VERSION,
+};
 use crate::model::rbac::{PolicyRule, Subject};
 use crate::model::{CredentialKind, RequestInfo, User};
 
@@ -44,11 +47,19 @@ pub async fn who_can(WhoCan { action, options }: WhoCan) -> Result<(), Failure> 
     ask(SUBJECT_LISTS, action, None, &options, subject_lines).await
 }
 
-async fn ask<T: DeserializeOwned>(resource: &str, action: Action, user: Option<User>, options: &Options, render: fn(&T) -> Vec<String>) -> Result<(), Failure> {
+async fn ask<T: DeserializeOwned>(
+    resource: &str,
+    action: Action,
+    user: Option<User>,
+    options: &Options,
+    render: fn(&T) -> Vec<String>,
+) -> Result<(), Failure> {
     let remote = Remote::connect(options).await?;
     // An exec is of use only as an upgrade, and on other requests it changes nothing.
-    let spec = Spec { user, attributes: Some(action.resolve(&remote).await), upgrade: true, ..Spec::default() };
-    let mut answer: Value = remote.create(&format!("/apis/{GROUP}/{VERSION}/{resource}"), &Question { spec }).await?;
+    let spec =
+        Spec { user, attributes: Some(action.resolve(&remote).await), upgrade: true, ..Spec::default() };
+    let mut answer: Value =
+        remote.create(&format!("/apis/{GROUP}/{VERSION}/{resource}"), &Question { spec }).await?;
     let status = answer.get_mut("status").map(Value::take).unwrap_or_default();
     let lines = match options.output {
         Output::Json => vec![serde_json::to_string_pretty(&status)?],
@@ -59,7 +70,9 @@ async fn ask<T: DeserializeOwned>(resource: &str, action: Action, user: Option<U
 
 /// Names come from the cluster, and must not steer the terminal.
 fn inert(line: &str) -> String {
-    line.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    line.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
 }
 
 fn explanation_lines(explanation: &Explanation) -> Vec<String> {
@@ -73,7 +86,8 @@ fn explanation_lines(explanation: &Explanation) -> Vec<String> {
         CredentialKind::ReviewedToken => "a token that the upstream vouched for",
         CredentialKind::ClientCertificate => "a client certificate",
     };
-    let id = if caller.credential_id.is_empty() { String::new() } else { format!(" ({})", caller.credential_id) };
+    let id =
+        if caller.credential_id.is_empty() { String::new() } else { format!(" ({})", caller.credential_id) };
     let mut lines = vec![format!("Caller:   {}, by {credential}{id}", caller.user.name)];
     if *user != caller.user {
         lines.push(format!("As:       {}", user.name));
@@ -91,7 +105,11 @@ fn explanation_lines(explanation: &Explanation) -> Vec<String> {
             Answer::NoOpinion => "has no opinion",
             Answer::Unavailable => "cannot be asked now",
         };
-        let also = if step.verb == request_info.verb { String::new() } else { format!(" on {}, which a tunnel also needs", step.verb) };
+        let also = if step.verb == request_info.verb {
+            String::new()
+        } else {
+            format!(" on {}, which a tunnel also needs", step.verb)
+        };
         lines.push(format!("{} {answer}{also}", step.authorizer));
         if step.rules.iter().all(|rule| !rule.lacks.is_empty()) {
             lines.extend(step.reason.lines().map(|line| format!("  {line}")));
@@ -110,7 +128,13 @@ fn rule_lines(bound: &BoundRule) -> Vec<String> {
     let BoundRule { subject, binding, role, rule, lacks } = bound;
     let lead = if lacks.is_empty() { "by" } else { "near:" };
     let mut lines = vec![
-        format!("  {lead} {}, which gives {} {} to {}", describe_binding(binding), role.kind, role.name, describe_subject(subject)),
+        format!(
+            "  {lead} {}, which gives {} {} to {}",
+            describe_binding(binding),
+            role.kind,
+            role.name,
+            describe_subject(subject)
+        ),
         format!("    rule:  {}", describe_rule(rule)),
     ];
     lines.extend(lacks.iter().map(|lack| format!("    lacks: {lack}")));
@@ -121,14 +145,18 @@ fn subject_lines(list: &SubjectList) -> Vec<String> {
     let mut rows = vec![("SUBJECT".to_owned(), "ADMITTED BY".to_owned())];
     rows.extend(list.subjects.iter().map(|admitted| {
         let through = admitted.binding.as_ref().zip(admitted.role.as_ref());
-        let through = through.map(|(binding, role)| format!("{} of {} {}", describe_binding(binding), role.kind, role.name));
+        let through = through
+            .map(|(binding, role)| format!("{} of {} {}", describe_binding(binding), role.kind, role.name));
         (describe_subject(&admitted.subject), through.unwrap_or_else(|| admitted.reason.clone()))
     }));
     let width = rows.iter().map(|(subject, _)| subject.chars().count()).max().unwrap_or_default();
     let mut lines = vec![format!("Who can {}:", describe_request(&list.request_info)), String::new()];
     lines.extend(rows.iter().map(|(subject, through)| format!("{subject:width$}  {through}")));
     if !list.unlisted_modes.is_empty() {
-        lines.extend([String::new(), format!("{} may admit others, and cannot be asked whom.", list.unlisted_modes.join(" or "))]);
+        lines.extend([
+            String::new(),
+            format!("{} may admit others, and cannot be asked whom.", list.unlisted_modes.join(" or ")),
+        ]);
     }
     lines
 }
@@ -137,9 +165,21 @@ fn describe_request(info: &RequestInfo) -> String {
     if !info.is_resource_request {
         return format!("{} the path {}", info.verb, info.path);
     }
-    let part = |lead: &str, value: &str| if value.is_empty() { String::new() } else { format!("{lead}{value}") };
-    let place = if info.namespace.is_empty() { "cluster-wide".to_owned() } else { format!("in the namespace {}", info.namespace) };
-    format!("{} {}{}{}{} {place}", info.verb, info.resource, part(".", &info.api_group), part("/", &info.subresource), part(" ", &info.name))
+    let part =
+        |lead: &str, value: &str| if value.is_empty() { String::new() } else { format!("{lead}{value}") };
+    let place = if info.namespace.is_empty() {
+        "cluster-wide".to_owned()
+    } else {
+        format!("in the namespace {}", info.namespace)
+    };
+    format!(
+        "{} {}{}{}{} {place}",
+        info.verb,
+        info.resource,
+        part(".", &info.api_group),
+        part("/", &info.subresource),
+        part(" ", &info.name)
+    )
 }
 
 fn qualified(kind: &str, namespace: &str, name: &str) -> String {
@@ -151,7 +191,8 @@ fn describe_subject(subject: &Subject) -> String {
 }
 
 fn describe_binding(binding: &BindingRef) -> String {
-    qualified(&binding.kind, &binding.namespace, &binding.name) + if binding.from_policy_file { " (policy file)" } else { "" }
+    qualified(&binding.kind, &binding.namespace, &binding.name)
+        + if binding.from_policy_file { " (policy file)" } else { "" }
 }
 
 fn describe_rule(rule: &PolicyRule) -> String {
@@ -162,6 +203,9 @@ fn describe_rule(rule: &PolicyRule) -> String {
         ("resourceNames", &rule.resource_names),
         ("nonResourceURLs", &rule.non_resource_urls),
     ];
-    let parts = parts.iter().filter(|(_, values)| !values.is_empty()).map(|(key, values)| format!("{key} {values:?}"));
+    let parts = parts
+        .iter()
+        .filter(|(_, values)| !values.is_empty())
+        .map(|(key, values)| format!("{key} {values:?}"));
     parts.collect::<Vec<_>>().join(", ")
 }

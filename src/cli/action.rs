@@ -67,17 +67,27 @@ impl Action {
         }
         let (qualified, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
         let qualified = qualified.to_lowercase();
-        let (resource, group) = qualified.split_once('.').map_or((&*qualified, None), |(resource, group)| (resource, Some(group)));
+        let (resource, group) = qualified
+            .split_once('.')
+            .map_or((&*qualified, None), |(resource, group)| (resource, Some(group)));
         let mut info = RequestInfo {
             verb,
             subresource: subresource.to_owned(),
             name: self.name.unwrap_or_default(),
-            namespace: if self.all_namespaces { String::new() } else { self.namespace.unwrap_or_else(|| remote.namespace().to_owned()) },
+            namespace: if self.all_namespaces {
+                String::new()
+            } else {
+                self.namespace.unwrap_or_else(|| remote.namespace().to_owned())
+            },
             ..RequestInfo::resource("", group.unwrap_or_default(), resource)
         };
         // RBAC knows these though no server lists them.
         let is_namespaced = match resource {
-            "users" | "groups" | "uids" | "userextras" if group.is_none_or(|group| group == "authentication.k8s.io") => false,
+            "users" | "groups" | "uids" | "userextras"
+                if group.is_none_or(|group| group == "authentication.k8s.io") =>
+            {
+                false
+            }
             "*" => {
                 info.api_group = group.unwrap_or("*").to_owned();
                 true
@@ -96,11 +106,19 @@ impl Action {
 async fn discover(remote: &Remote, name: &str, group: Option<&str>, info: &mut RequestInfo) -> bool {
     for path in ["/api", "/apis"] {
         let Discovery { items } = remote.get(path, AGGREGATED_DISCOVERY).await.unwrap_or_default();
-        for Group { metadata, versions } in items.iter().filter(|item| group.is_none_or(|group| group == item.metadata.name)) {
+        for Group { metadata, versions } in
+            items.iter().filter(|item| group.is_none_or(|group| group == item.metadata.name))
+        {
             for Version { version, resources } in versions {
-                let is_it = |entry: &&Resource| [&entry.resource, &entry.singular_resource].into_iter().chain(&entry.short_names).any(|known| known == name);
+                let is_it = |entry: &&Resource| {
+                    [&entry.resource, &entry.singular_resource]
+                        .into_iter()
+                        .chain(&entry.short_names)
+                        .any(|known| known == name)
+                };
                 if let Some(found) = resources.iter().find(is_it) {
-                    (info.api_group, info.api_version, info.resource) = (metadata.name.clone(), version.clone(), found.resource.clone());
+                    (info.api_group, info.api_version, info.resource) =
+                        (metadata.name.clone(), version.clone(), found.resource.clone());
                     return found.scope == "Namespaced";
                 }
             }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::Faults;
+use crate::dev;
 use crate::model::BoxError;
 use crate::telemetry::logs;
 
@@ -38,6 +39,8 @@ enum Command {
     Explain(access::Explain),
     /// List who may make a request
     WhoCan(access::WhoCan),
+    /// Run a complete local set-up, and print commands to try
+    Dev(dev::Options),
 }
 
 #[derive(Args)]
@@ -89,8 +92,11 @@ fn execute(command: Command) -> Result<(), Failure> {
         match command {
             Command::Serve(file) => serve::serve(&file.config).await,
             Command::Check(file) => serve::check(&file.config),
- Command::Explain(arguments) => access::explain(arguments).await,
- Command::WhoCan(arguments) => access::who_can(arguments).await,
+            Command::Explain(arguments) => access::explain(arguments).await,
+            Command::WhoCan(arguments) => access::who_can(arguments).await,
+            Command::Dev(options) => dev::run(options).await.map_err(|error| {
+                if error.is_usage() { Failure::Usage(error.to_string()) } else { error.into() }
+            }),
         }
     });
     // A name lookup that hangs must not hold up the exit.

@@ -39,9 +39,16 @@ pub struct Remote(kube::Client);
 impl Remote {
     pub async fn connect(options: &Options) -> Result<Self, Failure> {
         let unusable = |error: kube::config::KubeconfigError| Failure::Usage(error_chain(&error));
-        let selection = KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
+        let selection =
+            KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
         let config = match &options.kubeconfig {
-            Some(file) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file).map_err(unusable)?, &selection).await,
+            Some(file) => {
+                kube::Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(file).map_err(unusable)?,
+                    &selection,
+                )
+                .await
+            }
             None => kube::Config::from_kubeconfig(&selection).await,
         };
         let mut config = config.map_err(unusable)?;
@@ -58,15 +65,24 @@ impl Remote {
         self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await
     }
 
-    pub async fn create<T: DeserializeOwned>(&self, path: &str, object: &impl Serialize) -> Result<T, Failure> {
-        self.call(Request::post(path).header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(object)?)?).await
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        object: &impl Serialize,
+    ) -> Result<T, Failure> {
+        self.call(
+            Request::post(path).header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(object)?)?,
+        )
+        .await
     }
 
     async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Failure> {
         let answer = tokio::time::timeout(TIMEOUT, self.0.request_text(request)).await;
         match answer.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))? {
             Ok(text) => Ok(serde_json::from_str(&text)?),
-            Err(kube::Error::Api(status)) if status.code == 404 => Err("the server does not have this API; is the context's server a Propylon gateway?".into()),
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                Err("the server does not have this API; is the context's server a Propylon gateway?".into())
+            }
             Err(kube::Error::Api(status)) => Err(status.message.into()),
             Err(error) => Err(error.into()),
         }

@@ -41,9 +41,7 @@ impl RequestInfo {
     /// Whether the request is for something inside a namespace. A namespace or a project has its
     /// own name in `namespace`, but is not inside it.
     pub fn is_namespaced(&self) -> bool {
-        !self.namespace.is_empty()
-            && !self.is_for("", "namespaces")
-            && !self.is_for_projects()
+        !self.namespace.is_empty() && !self.is_for("", "namespaces") && !self.is_for_projects()
     }
 
     /// OpenShift's, which it once served in the core group.

@@ -40,8 +40,15 @@ impl Forwarding {
             Some(header) => Self::FrontProxy(Names::new(header, faults)?),
             None if config.is_cluster() => {
                 let built_in = extra::BUILT_IN.map(str::to_owned);
-                let mapped = whole.authentication.jwt.iter().flat_map(|jwt| &jwt.claim_mappings.extra).map(|extra| &extra.key);
- Self::Impersonation { extras: built_in.iter().chain(mapped).chain(&config.forward_extras).cloned().collect() }
+                let mapped = whole
+                    .authentication
+                    .jwt
+                    .iter()
+                    .flat_map(|jwt| &jwt.claim_mappings.extra)
+                    .map(|extra| &extra.key);
+                Self::Impersonation {
+                    extras: built_in.iter().chain(mapped).chain(&config.forward_extras).cloned().collect(),
+                }
             }
             None => Self::Plain(Names::new(&config::RequestHeader::default(), faults)?),
         })

@@ -24,7 +24,8 @@ impl ListOptions<'_> {
         query::first(self.query, "watch").is_some_and(|value| {
             // The API server's decoder folds case by Unicode, in which a long s is an s. What it
             // falls back to when an option does not parse only lowercases.
-            let is_folded_false = || value.replace('ſ', "s").eq_ignore_ascii_case("false") && self.all_parse();
+            let is_folded_false =
+                || value.replace('ſ', "s").eq_ignore_ascii_case("false") && self.all_parse();
             value != "0" && !value.eq_ignore_ascii_case("false") && !is_folded_false()
         })
     }
@@ -37,6 +38,9 @@ impl ListOptions<'_> {
 
     fn all_parse(&self) -> bool {
         let is_integer = |key| query::first(self.query, key).is_none_or(|value| value.parse::<i64>().is_ok());
-        is_integer("limit") && is_integer("timeoutSeconds") && selector::is_field_selector(&self.field_selector) && selector::is_label_selector(&self.label_selector)
+        is_integer("limit")
+            && is_integer("timeoutSeconds")
+            && selector::is_field_selector(&self.field_selector)
+            && selector::is_label_selector(&self.label_selector)
     }
 }

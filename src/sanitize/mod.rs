@@ -43,7 +43,9 @@ impl Sanitize {
             return Err(Refusal::method_not_allowed("the gateway is not a forward proxy"));
         }
         if request.uri().query().is_some_and(|query| query.split('&').nth(MAX_QUERY_PARAMETERS).is_some()) {
-            return Err(Refusal::bad_request(format_args!("the query has more than {MAX_QUERY_PARAMETERS} parameters")));
+            return Err(Refusal::bad_request(format_args!(
+                "the query has more than {MAX_QUERY_PARAMETERS} parameters"
+            )));
         }
         let path = request.uri().path();
         let decoded = query::unescape(path).filter(|_| path.starts_with('/'));

@@ -20,7 +20,8 @@ pub struct Authority {
 impl Authority {
     /// A bundle may also hold leaves and server-only CAs. Those are passed over.
     pub fn all_in(file: &File, faults: &mut Faults) -> Option<Vec<Self>> {
-        let authorities: Vec<Self> = pem::certificates(file, faults)?.into_iter().filter_map(Self::new).collect();
+        let authorities: Vec<Self> =
+            pem::certificates(file, faults)?.into_iter().filter_map(Self::new).collect();
         if authorities.is_empty() {
             file.fault(faults, "holds no CA that may sign client certificates");
         }
@@ -33,7 +34,8 @@ impl Authority {
             tracing::warn!(subject = %certificate.subject(), "passed over a certificate that is not a CA for clients");
             return None;
         };
-        let (not_before, not_after) = (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
+        let (not_before, not_after) =
+            (certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp());
         let anchor = webpki::anchor_from_trusted_cert(&der).ok()?.to_owned();
         Some(Self { der, anchor, not_before, not_after, max_intermediates })
     }
@@ -50,13 +52,17 @@ fn may_sign_clients(certificate: &X509Certificate<'_>) -> Option<usize> {
     }
     let constraints = certificate.basic_constraints().ok()??.value;
     let signs = certificate.key_usage().ok()?.is_none_or(|usage| usage.value.key_cert_sign());
-    let is_for_clients = certificate.extended_key_usage().ok()?.is_none_or(|usage| usage.value.client_auth || usage.value.any);
-    (constraints.ca && signs && is_for_clients).then(|| constraints.path_len_constraint.map_or(usize::MAX, |length| length as usize))
+    let is_for_clients =
+        certificate.extended_key_usage().ok()?.is_none_or(|usage| usage.value.client_auth || usage.value.any);
+    (constraints.ca && signs && is_for_clients)
+        .then(|| constraints.path_len_constraint.map_or(usize::MAX, |length| length as usize))
 }
 
 #[cfg(test)]
 mod tests {
-    use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
+    use rcgen::{
+        BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+    };
 
     use super::*;
 

@@ -36,7 +36,7 @@ impl Certificates {
         let metrics = setup.metrics.clone();
         let authorities = setup.watch(vec![source.clone()], move |files, faults| {
             let authorities = Authority::all_in(&files[0], faults)?;
-metrics.set_certificate_expiry(
+            metrics.set_certificate_expiry(
                 "authentication.x509",
                 authorities.iter().map(|authority| authority.not_after).min(),
             );
@@ -111,9 +111,11 @@ metrics.set_certificate_expiry(
         let path = end_entity
             .verify_for_usage(self.algorithms.all, &anchors, intermediates, time, ForClients, None, None)
             .map_err(describe)?;
-                let depth = path.intermediate_certificates().count();
+        let depth = path.intermediate_certificates().count();
         // A renewed CA may stand beside its old certificate, with the same name and key.
-        let authority = current().filter(|authority| authority.anchor == *path.anchor() && depth <= authority.max_intermediates).max_by_key(|authority| authority.not_after);
+        let authority = current()
+            .filter(|authority| authority.anchor == *path.anchor() && depth <= authority.max_intermediates)
+            .max_by_key(|authority| authority.not_after);
         let authority = authority.ok_or("its chain is longer than its CA allows")?;
         let intermediates = path.intermediate_certificates().map(|certificate| certificate.der().to_vec());
         Ok([leaf.to_vec()].into_iter().chain(intermediates).chain([authority.der.to_vec()]).collect())

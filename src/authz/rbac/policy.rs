@@ -26,13 +26,19 @@ impl Policy {
     }
 
     pub fn all_grants(&self) -> impl Iterator<Item = &Grant> {
-        [&self.cluster_bindings, &self.bindings].into_iter().flat_map(|bindings| bindings.by_subject.values()).flat_map(|grants| grants.iter().map(|grant| &**grant))
+        [&self.cluster_bindings, &self.bindings]
+            .into_iter()
+            .flat_map(|bindings| bindings.by_subject.values())
+            .flat_map(|grants| grants.iter().map(|grant| &**grant))
     }
 
     /// Whether this very binding, and not a namesake, is of this policy.
     pub fn holds(&self, binding: &Binding) -> bool {
         let bindings = if binding.namespace.is_empty() { &self.cluster_bindings } else { &self.bindings };
-        bindings.by_key.get(&key(&binding.namespace, &binding.name)).is_some_and(|own| std::ptr::eq(&**own, binding))
+        bindings
+            .by_key
+            .get(&key(&binding.namespace, &binding.name))
+            .is_some_and(|own| std::ptr::eq(&**own, binding))
     }
 
     pub fn rules_of(&self, binding: &Binding) -> Option<&Rules> {
