@@ -19,11 +19,15 @@ mod cluster;
 mod store;
 
 mod admission;
+mod audit;
 mod authn;
 mod authz;
+mod flow;
 mod impersonation;
 mod request_info;
 mod sanitize;
+
+mod streams;
 
 mod layers;
 mod proxy;

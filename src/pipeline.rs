@@ -9,36 +9,47 @@ use tower::{ServiceBuilder, service_fn};
 
 use crate::admission::Admit;
 use crate::api::OwnApis;
+use crate::audit::{Audit, Received};
 use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
 use crate::cluster::Cluster;
 use crate::config::Config;
+use crate::flow::FlowControl;
 use crate::impersonation::Impersonate;
-use crate::layers::{Answer, Cors, Trace, around, step};
+use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, step};
 use crate::model::{Body, Connection};
 use crate::proxy::Proxy;
-use crate::request_info::Resolve;
+use crate::request_info::{self, Resolve};
 use crate::runtime::Setup;
 use crate::sanitize::Sanitize;
 use crate::store::{Backend, Directory};
+use crate::streams::Streams;
+use crate::telemetry::traces::Exporter;
 use crate::upstream::Upstream;
 
 pub type Pipeline = BoxCloneSyncService<(Request<Body>, Arc<Connection>), Response<Body>, Infallible>;
 
+/// What the pipeline shares with the server around it.
+pub struct Surroundings<'a> {
+    pub upstream: Option<&'a Upstream>,
+    pub store: Option<Backend>,
+    pub streams: Arc<Streams>,
+    pub proxies: TrustedProxies,
+}
+
 /// `None` means that `setup` holds a fault. Every stage is built regardless, to report its own.
-pub fn build(
-    config: &Config,
-    upstream: Option<&Upstream>,
-    store: Option<Backend>,
-    setup: &mut Setup,
-) -> Option<Pipeline> {
+pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup) -> Option<Pipeline> {
+    let Surroundings { upstream, store, streams, proxies } = surroundings;
+    let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
+    let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
+    let flow_control = FlowControl::new(&config.flow_control, &mut setup.faults);
     let cluster = Cluster::new(&config.upstream, upstream);
     let directory = store.map(|store| Directory::new(store, setup));
     let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);
     let authenticate = Authenticate::new(&config.authentication, &cluster, directory, setup);
     let chain = Chain::new(&config.authorization, &cluster, setup).map(Arc::new);
     let admit = Admit::new(&config.admission, &cluster, setup);
-    let proxy = Arc::new(Proxy::new(config, upstream, &mut setup.faults)?);
+    let proxy = Arc::new(Proxy::new(config, upstream, streams, &mut setup.faults)?);
     let chain = chain?;
     let impersonate = Impersonate {
         authorizer: chain.clone(),
@@ -46,18 +57,24 @@ pub fn build(
     };
     let timed = |stage| setup.metrics.stage_duration(stage);
 
+    let audit_received = audit.is_some().then(|| step(Received, timed("audit")));
+
     // Outermost first.
     let service = ServiceBuilder::new()
-        .layer(around(Trace::new(setup.metrics.clone())))
+        .layer(around(Trace::new(setup.metrics.clone(), proxies, exporter)))
         .layer(around(Cors::new(sanitize.origins.clone())))
         .layer(around(Answer))
+        .option_layer(audit.map(around))
         // Before sanitize, since even the names of the identity headers must have loaded.
         .layer(step(setup.readiness.clone(), timed("loaded")))
         .layer(step(sanitize, timed("sanitize")))
         .layer(step(authenticate, timed("authenticate")))
         // After authenticate, so that it reads the query exactly as the upstream will get it.
         .layer(step(Resolve, timed("request_info")))
+        .option_layer(audit_received)
         .layer(step(impersonate, timed("impersonate")))
+        // Before authorize, so that a flood of refused requests is limited too.
+        .layer(step(flow_control, timed("flow_control")))
         .layer(step(Authorize(chain.clone()), timed("authorize")))
         // After authorize, so that only those who may write learn whether a namespace exists.
         .layer(step(admit, timed("admit")))

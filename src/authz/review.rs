@@ -16,7 +16,6 @@ use crate::config;
 use crate::model::{Authorizer, Decision, Digest, Reason, Refusal, RequestInfo, User, sha256};
 use crate::runtime::Setup;
 use crate::telemetry::{CacheMetrics, Metrics};
-use crate::upstream::{Access, Endpoint};
 
 const CACHED_ANSWERS: u64 = 50_000;
 const CONCURRENT_REVIEWS: usize = 128;
@@ -89,20 +88,12 @@ impl Reviews {
     }
 
     pub fn webhook(config: &config::Webhook, setup: &mut Setup) -> Option<Self> {
-        const FIELD: &str = "authorization.webhook.kubeconfig";
         if config.timeout.0.is_zero() {
             setup.faults.add("authorization.webhook.timeout", "must be more than zero");
         }
-        let file = setup.faults.check(FIELD, config.kubeconfig.as_ref().ok_or("is required"))?;
-        let Access { server, server_name, credentials } = Access::from_kubeconfig(FIELD, file, None, setup)?;
-        let parsed =
-            Endpoint::parse(&server, server_name.as_deref()).map_err(|why| format!("its server {why}"));
-        let (endpoint, target) = setup.faults.check(FIELD, parsed)?;
-        if !endpoint.is_tls() && credentials.token.is_some() {
-            setup.faults.add(FIELD, "its server must be https, or the token would travel in the clear");
-        }
-        let api = Api::outside(endpoint, credentials.follow(FIELD, setup)?, setup.metrics.clone())
-            .with_timeout(config.timeout.0);
+        let (api, target) =
+            Api::webhook("authorization.webhook.kubeconfig", config.kubeconfig.as_ref(), setup)?;
+        let api = api.with_timeout(config.timeout.0);
         Some(Self::new(
             api,
             target.as_str(),

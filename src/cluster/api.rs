@@ -11,10 +11,11 @@ use http::{Method, Request, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::config::FilePath;
 use crate::model::{Body, error_chain};
-use crate::runtime::Watched;
+use crate::runtime::{Setup, Watched};
 use crate::telemetry::Metrics;
-use crate::upstream::{Client, Credential, Delivery, Endpoint, Reply, Server, UpstreamError};
+use crate::upstream::{Access, Client, Credential, Delivery, Endpoint, Reply, Server, UpstreamError};
 
 const AGENT: &str = concat!("propylon/", env!("CARGO_PKG_VERSION"));
 /// A page of 500 large objects.
@@ -74,6 +75,26 @@ impl Api {
         Self { max_reply_bytes: MAX_OUTSIDE_REPLY_BYTES, ..Self::new(Arc::new(client)) }
     }
 
+    /// The server of a webhook's kubeconfig, and the path on it.
+    pub fn webhook(
+        field: &'static str,
+        kubeconfig: Option<&FilePath>,
+        setup: &mut Setup,
+    ) -> Option<(Self, String)> {
+        let file = setup.faults.check(field, kubeconfig.ok_or("is required"))?;
+        let Access { server, server_name, credentials } = Access::from_kubeconfig(field, file, None, setup)?;
+        let parsed =
+            Endpoint::parse(&server, server_name.as_deref()).map_err(|why| format!("its server {why}"));
+        let (endpoint, target) = setup.faults.check(field, parsed)?;
+        if !endpoint.is_tls() && credentials.token.is_some() {
+            setup.faults.add(field, "its server must be https, or the token would travel in the clear");
+        }
+        Some((
+            Self::outside(endpoint, credentials.follow(field, setup)?, setup.metrics.clone()),
+            target.to_string(),
+        ))
+    }
+
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
     }
@@ -87,6 +108,11 @@ impl Api {
         parse(&self.call(Method::POST, target, review.to_string().into_bytes().into()).await?)
     }
 
+    /// Posts JSON that may arrive twice, and whose answer says nothing.
+    pub async fn deliver(&self, target: &str, json: Vec<u8>) -> Result<(), ApiError> {
+        self.call(Method::POST, target, json.into()).await.map(drop)
+    }
+
     pub(super) async fn watch(&self, target: &str) -> Result<Reply, ApiError> {
         self.in_time(self.open(Method::GET, target, Body::Empty, Delivery { stream: true, ..Delivery::READ }))
             .await
@@ -94,7 +120,14 @@ impl Api {
 
     async fn call(&self, method: Method, target: &str, body: Body) -> Result<Bytes, ApiError> {
         self.in_time(async {
-            let reply = self.open(method, target, body, Delivery::READ).await?;
+            let reply = self
+                .open(
+                    method,
+                    target,
+                    body,
+                    Delivery { from_api_server: true, read_ahead: true, ..Delivery::READ },
+                )
+                .await?;
             Body::boxed(reply)
                 .read(self.max_reply_bytes)
                 .await

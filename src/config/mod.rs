@@ -4,6 +4,7 @@
 //! faults are reported at once.
 
 mod admission;
+mod audit;
 mod authentication;
 mod authorization;
 mod faults;
@@ -12,12 +13,14 @@ mod jwt;
 mod parse;
 mod serving;
 mod store;
+mod traffic;
 mod upstream;
 mod values;
 
 use std::path::{Path, PathBuf};
 
 pub use admission::*;
+pub use audit::*;
 pub use authentication::*;
 pub use authorization::*;
 pub use faults::Faults;
@@ -27,6 +30,7 @@ pub use parse::{nearest, yaml_options};
 use serde::Deserialize;
 pub use serving::*;
 pub use store::*;
+pub use traffic::*;
 pub use upstream::*;
 pub use values::{FilePath, Interval, Rate};
 
@@ -45,6 +49,10 @@ pub struct Config {
     pub authentication: Authentication,
     pub authorization: Authorization,
     pub admission: Admission,
+    pub flow_control: FlowControl,
+    pub streams: Streams,
+    pub audit: Option<Audit>,
+    pub tracing: Option<Tracing>,
     /// Where relative paths start.
     #[serde(skip)]
     pub folder: PathBuf,

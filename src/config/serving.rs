@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use serde::Deserialize;
 
-use super::FilePath;
+use super::{FilePath, Interval};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -18,6 +18,14 @@ pub struct Serving {
     pub min_tls_version: TlsVersion,
     pub require_client_certificate: bool,
     pub allowed_origins: Vec<String>,
+    pub trusted_proxies: Vec<String>,
+    pub proxy_protocol: bool,
+    pub max_connections: usize,
+    pub handshake_timeout: Interval,
+    pub idle_timeout: Interval,
+    pub keep_alive_interval: Interval,
+    pub shutdown_delay: Interval,
+    pub shutdown_timeout: Interval,
 }
 
 impl Default for Serving {
@@ -30,6 +38,16 @@ impl Default for Serving {
             min_tls_version: TlsVersion::Tls12,
             require_client_certificate: false,
             allowed_origins: Vec::new(),
+            trusted_proxies: Vec::new(),
+            proxy_protocol: false,
+            max_connections: 50_000,
+            handshake_timeout: Interval::seconds(10),
+            // Over client-go's 90 s, so that it is the client that closes an idle connection.
+            idle_timeout: Interval::seconds(120),
+            // Under the 30 s of the least patient common load balancers.
+            keep_alive_interval: Interval::seconds(20),
+            shutdown_delay: Interval::seconds(3),
+            shutdown_timeout: Interval::seconds(10),
         }
     }
 }

@@ -28,6 +28,9 @@ pub fn write(
             "publicURL": format!("https://{gateway}"),
             "certFile": certificate_file(&layout::GATEWAY_SERVER),
             "keyFile": key_file(&layout::GATEWAY_SERVER),
+            // No load balancer stands in front, and Ctrl-C should be quick.
+            "shutdownDelay": "0s",
+            "shutdownTimeout": "2s",
         },
         "admin": {"bindAddress": admin},
         "store": samples.store_section(),

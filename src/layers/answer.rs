@@ -41,7 +41,7 @@ mod tests {
         let mut request = Request::new(Body::Empty);
         request
             .extensions_mut()
-            .insert(Arc::new(Record::new(Arc::new(Connection::new(peer, vec![])), peer.ip())));
+            .insert(Arc::new(Record::new(Arc::new(Connection::new(peer, vec![], vec![])), peer.ip())));
         async fn faulty(_: Box<Exchange>) -> Outcome {
             panic!("a fault")
         }

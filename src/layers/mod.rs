@@ -2,6 +2,7 @@
 
 mod answer;
 mod cors;
+mod source;
 mod trace;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub use answer::Answer;
 pub use cors::Cors;
 use futures_util::future::BoxFuture;
 use prometheus_client::metrics::histogram::Histogram;
+pub use source::TrustedProxies;
 use tower::{Layer, Service, ServiceExt};
 pub use trace::Trace;
 

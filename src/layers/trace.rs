@@ -8,10 +8,12 @@ use http::{Request, Response};
 use tower::{Service, ServiceExt};
 use tracing::Instrument;
 
+use super::TrustedProxies;
 use crate::model::headers::AUDIT_ID;
 use crate::model::{Around, Body, Connection, Record, query};
 use crate::runtime::Bucket;
 use crate::telemetry::Metrics;
+use crate::telemetry::traces::{self, Exporter};
 
 /// Refusals are logged at this rate, so that strangers cannot fill the disk. Metrics count them all.
 const LOG_INTERVAL: Duration = Duration::from_millis(10);
@@ -19,12 +21,14 @@ const LOG_BURST: u32 = 1000;
 
 pub struct Trace {
     metrics: Arc<Metrics>,
+    proxies: TrustedProxies,
+    exporter: Option<Exporter>,
     refusal_lines: Bucket,
 }
 
 impl Trace {
-    pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { metrics, refusal_lines: Bucket::new(LOG_INTERVAL, LOG_BURST) }
+    pub fn new(metrics: Arc<Metrics>, proxies: TrustedProxies, exporter: Option<Exporter>) -> Self {
+        Self { metrics, proxies, exporter, refusal_lines: Bucket::new(LOG_INTERVAL, LOG_BURST) }
     }
 }
 
@@ -40,7 +44,9 @@ where
         (mut request, connection): (Request<Body>, Arc<Connection>),
         next: N,
     ) -> Result<Response<Body>, Infallible> {
-        let source = connection.peer.ip().to_canonical();
+        let source = self.proxies.source(connection.peer.ip(), request.headers());
+        let end_span = self.exporter.as_ref().map(|exporter| exporter.start(request.headers_mut()));
+        let traceparent = traces::traceparent(request.headers());
         let record = Arc::new(Record::new(connection, source));
         let (method, target) = (request.method().clone(), request.uri().path_and_query().cloned());
         request.extensions_mut().insert(record.clone());
@@ -53,24 +59,31 @@ where
         let verb = record.info.get().map_or("", |info| &info.verb);
         self.metrics.count_request(verb, code, refusal.is_some(), record.received.elapsed());
 
+        if let Some(end_span) = end_span {
+            end_span(verb, &record, code);
+        }
+
+        let trace_id = traceparent.as_ref().and_then(traces::trace_id);
         let user = record.caller.get().map(|caller| caller.user.name.as_str());
         let acting_as = record.impersonated.get().map(|user| user.name.as_str());
-        let target =
-            || format!("{:.500}", query::redacted(target.as_ref().map_or("", |target| target.as_str())));
+        let target = || query::redacted(target.as_ref().map_or("", |target| target.as_str()));
+        let shown = || format!("{:.500}", target());
+        let id = record.id();
         match refusal {
             Some(refusal) if self.refusal_lines.take().is_ok() => {
-                // A refusal's message names the object, which in one path can be a token.
-                let cause = refusal.cause().map_or_else(|| refusal.to_string(), str::to_owned);
-                let cause = if target().ends_with("REDACTED") && refusal.cause().is_none() {
-                    String::new()
-                } else {
-                    format!("{cause:.1000}")
+                let message = || {
+                    if query::is_redacted(&target()) {
+                        String::new()
+                    } else {
+                        format!("{:.1000}", refusal.to_string())
+                    }
                 };
-                tracing::info!(id = record.id(), %source, user, acting_as, %method, target = target(), code, cause, "refused");
+                let cause = refusal.cause().map_or_else(message, |cause| format!("{cause:.1000}"));
+                tracing::info!(id, trace_id, %source, user, acting_as, %method, target = shown(), code, cause, "refused");
             }
             Some(_) => {}
             None => {
-                tracing::debug!(id = record.id(), %source, user, acting_as, %method, target = target(), code, "answered")
+                tracing::debug!(id, trace_id, %source, user, acting_as, %method, target = shown(), code, "answered")
             }
         }
         Ok(response)

@@ -34,6 +34,13 @@ impl Body {
         Self::Boxed(body.map_err(Into::into).boxed())
     }
 
+    /// Keeps `value` until this body is dropped.
+    pub fn hold(&mut self, value: impl Send + Sync + 'static) {
+        *self = Self::boxed(std::mem::take(self).inspect_frame(move |_| {
+            let _ = &value;
+        }));
+    }
+
     /// Reads a client's whole body, and keeps it so that it can still be forwarded.
     pub async fn buffer(&mut self, limit: usize) -> Result<Bytes, Refusal> {
         if self.size_hint().lower() > limit as u64 {

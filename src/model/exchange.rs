@@ -1,5 +1,6 @@
 //! A request on its way through the stages. Each stage's output type proves that it ran.
 
+use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -11,18 +12,23 @@ use rustls::pki_types::CertificateDer;
 
 use super::{Body, Identity, Reason, Refusal, RequestInfo, User};
 
+/// Things that are kept only to be dropped when something ends, such as a place under a limit.
+pub type Held = Vec<Box<dyn Send + Sync>>;
+
 /// What a client's connection tells about it.
 pub struct Connection {
     pub peer: SocketAddr,
     /// Leaf first. The handshake proved that the client holds the leaf's key, and nothing more.
     pub certificates: Vec<CertificateDer<'static>>,
     /// Who those certificates name, so that they are verified once and not per request.
-    pub certificate_identity: ArcSwapOption<Identity>,
+    /// With it goes a mark of the authenticator that said so, since a reload brings other CAs.
+    pub certificate_identity: ArcSwapOption<(Arc<()>, Arc<Identity>)>,
+    _held: Held,
 }
 
 impl Connection {
-    pub fn new(peer: SocketAddr, certificates: Vec<CertificateDer<'static>>) -> Self {
-        Self { peer, certificates, certificate_identity: ArcSwapOption::empty() }
+    pub fn new(peer: SocketAddr, certificates: Vec<CertificateDer<'static>>, held: Held) -> Self {
+        Self { peer, certificates, certificate_identity: ArcSwapOption::empty(), _held: held }
     }
 }
 
@@ -39,6 +45,8 @@ pub struct Record {
     pub info: OnceLock<Arc<RequestInfo>>,
     pub allowed_because: OnceLock<Reason>,
     pub refusal: OnceLock<Refusal>,
+    /// Why the gateway ended a stream.
+    pub closed_because: OnceLock<&'static str>,
 }
 
 impl Record {
@@ -55,6 +63,7 @@ impl Record {
             info: OnceLock::new(),
             allowed_because: OnceLock::new(),
             refusal: OnceLock::new(),
+            closed_because: OnceLock::new(),
         }
     }
 
@@ -100,11 +109,13 @@ pub struct Exchange {
     pub upgrade: Option<Upgrade>,
     /// What `Impersonate-*` asked for, not yet authorized. Set by the sanitize stage likewise.
     pub impersonation: Option<Box<User>>,
+    /// Kept until the reply's last byte, or the tunnel's.
+    pub held: Held,
 }
 
 impl Exchange {
     pub fn new(http: Request<Body>, record: Arc<Record>) -> Box<Self> {
-        Box::new(Self { http, record, upgrade: None, impersonation: None })
+        Box::new(Self { http, record, upgrade: None, impersonation: None, held: Held::new() })
     }
 
     pub fn is_websocket(&self) -> bool {
@@ -131,6 +142,17 @@ impl Call {
     /// The user whom policy judges.
     pub fn subject(&self) -> &User {
         self.impersonated.as_deref().unwrap_or(&self.caller.user)
+    }
+
+    /// Whom limits count this against. Anonymous callers are told apart by their address, behind a
+    /// character that no name can hold.
+    pub fn account(&self) -> Cow<'_, str> {
+        let subject = self.subject();
+        if subject.is_anonymous() {
+            format!("\n{}", self.exchange.record.source).into()
+        } else {
+            subject.name.as_str().into()
+        }
     }
 
     /// Whether this is a watch, a log, a tunnel or the like, rather than a short request.

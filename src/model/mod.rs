@@ -18,7 +18,7 @@ pub mod wire;
 pub use body::{Body, BoxError};
 pub use decision::{Authorizer, Decision, Reason};
 pub use epoch::{Epoch, Epochs, Witness};
-pub use exchange::{Authenticated, Call, Connection, Exchange, Record, Upgrade, UpgradeProtocol};
+pub use exchange::{Authenticated, Call, Connection, Exchange, Held, Record, Upgrade, UpgradeProtocol};
 pub use refusal::{Refusal, quoted};
 pub use request_info::RequestInfo;
 pub use stage::{Admissible, Around, Next, Outcome, Stage};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 
+const REDACTED: &str = "oauthaccesstokens/REDACTED";
 const ACCESS_TOKEN: &str = "access_token";
 
 /// Decodes percent escapes. `None` if one is malformed.
@@ -56,10 +57,16 @@ pub fn redacted(target: &str) -> Cow<'_, str> {
     let path = percent_decode_str(target.split('?').next().unwrap_or_default()).decode_utf8_lossy();
     match path.split_once("oauthaccesstokens/") {
         Some((collection, name)) if !name.starts_with("sha256~") => {
-            Cow::Owned(format!("{collection}oauthaccesstokens/REDACTED"))
+            Cow::Owned(format!("{collection}{REDACTED}"))
         }
         _ => target,
     }
+}
+
+/// Whether [`redacted`] hid a token in this target's path. Nothing that names the object may then
+/// be logged either.
+pub fn is_redacted(target: &str) -> bool {
+    target.ends_with(REDACTED)
 }
 
 /// Wider than what authenticates: a token in a mistyped parameter is still a secret.

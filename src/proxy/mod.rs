@@ -1,20 +1,32 @@
 //! The last stage: sends an authorized request upstream under the caller's name.
 
 mod identity;
+mod reply;
 mod tunnel;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONNECTION, UPGRADE};
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE};
+use http::{HeaderValue, Method, Response, StatusCode, Version};
 use identity::Forwarding;
 
 use crate::authz::Authorized;
-use crate::config::{self, Faults};
+use crate::config::{Config, Faults};
 use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, remove_hop_by_hop};
-use crate::model::{Body, Call, Exchange, Outcome, Refusal};
+use crate::model::{Call, Exchange, Outcome, Refusal};
+use crate::streams::{Framing, Stream, Streams};
 use crate::upstream::{Client, Delivery, Reply, Upstream, UpstreamError};
+
+const DRAINED: &str = "the gateway is shutting down";
+const IDLE: &str = "it was idle for streams.idleTimeout";
+
+/// What happens to a quiet stream. Zero turns either off.
+#[derive(Clone, Copy)]
+struct Pace {
+    keep_alive: Duration,
+    idle_timeout: Duration,
+}
 
 pub struct Proxy {
     forwarding: Forwarding,
@@ -22,20 +34,33 @@ pub struct Proxy {
     anonymous: Arc<Client>,
     is_api_server: bool,
     request_timeout: Duration,
+    streams: Arc<Streams>,
+    max_streams_per_user: usize,
+    pace: Pace,
 }
 
 impl Proxy {
-    pub fn new(whole: &config::Config, upstream: Option<&Upstream>, faults: &mut Faults) -> Option<Self> {
-        let config = &whole.upstream;
-        if config.request_timeout.0.is_zero() {
+    pub fn new(
+        config: &Config,
+        upstream: Option<&Upstream>,
+        streams: Arc<Streams>,
+        faults: &mut Faults,
+    ) -> Option<Self> {
+        if config.upstream.request_timeout.0.is_zero() {
             faults.add("upstream.requestTimeout", "must be more than zero");
         }
         Some(Self {
-            forwarding: Forwarding::new(whole, faults)?,
+            forwarding: Forwarding::new(config, faults)?,
             authenticated: upstream?.forwarding.clone(),
             anonymous: upstream?.anonymous.clone(),
-            is_api_server: config.is_cluster(),
-            request_timeout: config.request_timeout.0,
+            is_api_server: config.upstream.is_cluster(),
+            request_timeout: config.upstream.request_timeout.0,
+            streams,
+            max_streams_per_user: config.flow_control.max_streams_per_user,
+            pace: Pace {
+                keep_alive: config.serving.keep_alive_interval.0,
+                idle_timeout: config.streams.idle_timeout.0,
+            },
         })
     }
 
@@ -48,8 +73,16 @@ impl Proxy {
         let mut call = request.into_call();
         self.forwarding.add_identity(&mut call)?;
         let is_anonymous = call.caller.user.is_anonymous();
-        let delivery = delivery(&call);
-        let Exchange { http: mut request, record, upgrade, .. } = *call.exchange;
+        let delivery = self.delivery(&call);
+        let stream =
+            delivery.stream.then(|| self.streams.open(&call, self.max_streams_per_user)).transpose()?;
+        let Exchange { http: mut request, record, upgrade, held, .. } = *call.exchange;
+        // HTTP/2 has pings.
+        let pace = if request.version() == Version::HTTP_2 {
+            Pace { keep_alive: Duration::ZERO, ..self.pace }
+        } else {
+            self.pace
+        };
         let headers = request.headers_mut();
         headers.insert(AUDIT_ID, record.id.clone());
         headers
@@ -60,59 +93,80 @@ impl Proxy {
         }
 
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
-        let mut response = self.in_time(delivery, client.send(request, delivery)).await?;
-        match (response.status(), upgrade) {
-            (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade)) => tunnel::open(upgrade, response),
-            (StatusCode::SWITCHING_PROTOCOLS, None) => {
+        let sent = self.in_time(stream.as_ref(), client.send(request, delivery)).await?;
+        let mut response = sent.map_err(|error| refusal_for(error, delivery))?;
+        match (response.status(), upgrade, stream) {
+            (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
+                tunnel::open(upgrade, response, stream, held, record, pace)
+            }
+            (StatusCode::SWITCHING_PROTOCOLS, ..) => {
                 Err(Refusal::bad_gateway("the upstream switched protocols unasked"))
             }
             // The client's credential never went up, so it is not the one at fault.
-            (StatusCode::UNAUTHORIZED, _)
+            (StatusCode::UNAUTHORIZED, ..)
                 if self.is_api_server && !is_anonymous && !call.info.is_proxied() =>
             {
                 Err(Refusal::unavailable("the API server does not accept the gateway's credential")
                     .because(self.forwarding.remedy()))
             }
-            _ => {
+            (status, _, stream) => {
                 remove_hop_by_hop(response.headers_mut());
-                Ok(response.map(Body::boxed))
+                let Some(stream) = stream else {
+                    return Ok(response.map(|body| reply::short(body, held, self.request_timeout)));
+                };
+                let has_events = call.info.verb == "watch"
+                    && status == StatusCode::OK
+                    && !response.headers().contains_key(CONTENT_LENGTH);
+                let framing =
+                    if has_events { Framing::of_watch(response.headers()) } else { Framing::Opaque };
+                Ok(response.map(|body| reply::streaming(body, framing, stream, held, record, pace)))
             }
         }
     }
 
     async fn in_time(
         &self,
-        delivery: Delivery,
+        stream: Option<&Stream>,
         send: impl Future<Output = Result<Response<Reply>, UpstreamError>>,
-    ) -> Result<Response<Reply>, Refusal> {
-        let sent = if delivery.stream {
-            send.await
-        } else {
-            let limit = self.request_timeout;
-            let timed_out = |_| {
-                Refusal::timeout(format_args!(
-                    "the upstream did not answer within {limit:?} (upstream.requestTimeout)"
-                ))
-            };
-            tokio::time::timeout(limit, send).await.map_err(timed_out)?
+    ) -> Result<Result<Response<Reply>, UpstreamError>, Refusal> {
+        let (limit, key) = match stream {
+            Some(_) => (self.pace.idle_timeout, "streams.idleTimeout"),
+            None => (self.request_timeout, "upstream.requestTimeout"),
         };
-        sent.map_err(|error| {
-            let refusal = match error {
-                UpstreamError::RequestBody(_) => Refusal::bad_request("the request's body broke off"),
-                _ if error.may_have_run() && !delivery.repeatable => {
-                    Refusal::bad_gateway("the upstream gave no reply; the request may have taken effect")
-                }
-                _ => Refusal::unavailable("the upstream cannot be reached"),
-            };
-            refusal.because(error)
-        })
+        tokio::select! {
+            biased;
+            sent = send => Ok(sent),
+            () = tokio::time::sleep(limit), if !limit.is_zero() => {
+                Err(Refusal::timeout(format_args!("the upstream did not answer within {limit:?} ({key})")))
+            }
+            Some(()) = futures_util::future::OptionFuture::from(stream.map(|stream| stream.closing.cancelled())) => Err(Refusal::bad_gateway(DRAINED)),
+        }
+    }
+
+    fn delivery(&self, call: &Call) -> Delivery {
+        let (info, upgrade, stream) = (&call.info, call.exchange.upgrade.is_some(), call.is_stream());
+        let is_read = matches!(*call.exchange.http.method(), Method::GET | Method::HEAD);
+        // A GET can also open a shell, or do anything at all behind a proxy subresource.
+        let repeatable = is_read && !info.is_proxied() && (!upgrade || info.verb == "watch");
+        let from_api_server = self.is_api_server && !info.is_proxied();
+        // An aggregated server may stream from a subresource of its own.
+        Delivery {
+            stream,
+            upgrade,
+            repeatable,
+            from_api_server,
+            read_ahead: repeatable && from_api_server && !stream && info.subresource.is_empty(),
+        }
     }
 }
 
-fn delivery(call: &Call) -> Delivery {
-    let upgrade = call.exchange.upgrade.is_some();
-    let is_read = matches!(*call.exchange.http.method(), Method::GET | Method::HEAD);
-    // A GET can also open a shell, or do anything at all behind a proxy subresource.
-    let is_harmless = !call.info.is_proxied() && (!upgrade || call.info.verb == "watch");
-    Delivery { stream: call.is_stream(), upgrade, repeatable: is_read && is_harmless }
+fn refusal_for(error: UpstreamError, delivery: Delivery) -> Refusal {
+    let refusal = match error {
+        UpstreamError::RequestBody(_) => Refusal::bad_request("the request's body broke off"),
+        _ if error.may_have_run() && !delivery.repeatable => {
+            Refusal::bad_gateway("the upstream gave no reply; the request may have taken effect")
+        }
+        _ => Refusal::unavailable("the upstream cannot be reached"),
+    };
+    refusal.because(error)
 }

@@ -5,6 +5,8 @@
 
 mod backoff;
 mod bucket;
+mod counts;
+pub mod cut;
 mod readiness;
 mod watched;
 
@@ -14,6 +16,7 @@ use std::sync::Arc;
 
 pub use backoff::Backoff;
 pub use bucket::Bucket;
+pub use counts::{Counted, Counts};
 use futures_util::future::BoxFuture;
 pub use readiness::{Freshness, Readiness};
 pub use watched::Watched;

@@ -1,6 +1,7 @@
 //! The plain HTTP listener for probes and metrics.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::Router;
@@ -41,7 +42,7 @@ pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn readyz(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
     let mut problems = shared.gateway.load().problems();
-    if shared.draining.is_cancelled() {
+    if shared.is_leaving.load(Ordering::Relaxed) {
         problems.push("shutting down".to_owned());
     }
     if problems.is_empty() {

@@ -1,78 +1,76 @@
-//! One client's connection: TLS, then HTTP/1.1 or HTTP/2 into the pipeline.
+//! Accepts clients, and takes each as far as its TLS handshake.
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use http::Request;
-use hyper::body::Incoming;
-use hyper::server::conn::{http1, http2};
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceExt;
+use tokio_rustls::server::TlsStream;
 
-use super::{Shared, accept};
-use crate::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
-use crate::model::{Body, BoxError, Connection};
+use super::gateway::Gateway;
+use super::{Shared, accept, http, proxy_protocol};
+use crate::model::{BoxError, Connection, Refusal};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const HEADER_TIMEOUT: Duration = Duration::from_secs(90);
-/// Past the stated limits, so that it is mostly the sanitize stage that refuses, with a `Status`.
-const HEADER_BUFFER_BYTES: usize = MAX_HEADER_BYTES + (256 << 10);
-const HEADER_SLOTS: usize = MAX_HEADER_FIELDS + 96;
-/// The API server's default.
-const MAX_STREAMS: u32 = 1000;
+/// This many clients past the limit are told why they are refused. The rest are just closed.
+const OVERFLOW: usize = 100;
 
 pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
     while let Some((socket, peer)) = shared.draining.run_until_cancelled(accept(&listener)).await {
-        let connection = serve(socket, peer, shared.clone());
-        shared.connections.spawn(async move {
-            if let Err(error) = connection.await {
+        let limit = shared.gateway.load().config.serving.max_connections;
+        let Some(slot) = shared
+            .open_connections
+            .take("", limit)
+            .map(Ok)
+            .or_else(|| shared.open_connections.take("overflow", OVERFLOW).map(Err))
+        else {
+            continue;
+        };
+        let (shared, tasks) = (shared.clone(), &shared.connections);
+        tasks.spawn(async move {
+            let refusal = slot.is_err().then(|| {
+                Refusal::unavailable(format_args!(
+                    "the gateway already has {limit} connections (serving.maxConnections)"
+                ))
+            });
+            let served = async {
+                // Boxed, so that a connection does not keep the handshake's memory for life.
+                let (stream, client) = Box::pin(greet(socket, peer, shared.gateway.load_full())).await?;
+                let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
+                // A tunnel outlives this task, but not the client's `Connection`.
+                let client = Connection::new(client, certificates, vec![Box::new(slot)]);
+                http::serve(stream, Arc::new(client), refusal, &shared).await
+            };
+            if let Some(Err(error)) = shared.stopped.run_until_cancelled(served).await {
                 tracing::debug!(%peer, %error, "a connection failed");
             }
         });
     }
 }
 
-async fn serve(socket: TcpStream, peer: SocketAddr, shared: Arc<Shared>) -> Result<(), BoxError> {
+/// Gives the TLS stream and the client's address.
+async fn greet(
+    mut socket: TcpStream,
+    peer: SocketAddr,
+    gateway: Arc<Gateway>,
+) -> Result<(TlsStream<TcpStream>, SocketAddr), BoxError> {
+    let serving = &gateway.config.serving;
     socket.set_nodelay(true)?;
-    let tls = TlsAcceptor::from(Arc::clone(&**shared.gateway.load().tls.get()));
-    let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
-    let session = stream.get_ref().1;
-    let is_http2 = session.alpn_protocol() == Some(b"h2");
-    let client = Arc::new(Connection::new(peer, session.peer_certificates().unwrap_or_default().to_vec()));
-
-    let draining = shared.draining.clone();
-    let service = service_fn(move |request: Request<Incoming>| {
-        shared.gateway.load().pipeline.clone().oneshot((request.map(Body::Incoming), client.clone()))
-    });
-    if is_http2 {
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        builder
-            .timer(TokioTimer::new())
-            .max_concurrent_streams(MAX_STREAMS)
-            .max_header_list_size(HEADER_BUFFER_BYTES as u32);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        if let Some(ended) = draining.run_until_cancelled(&mut connection).await {
-            return Ok(ended?);
-        }
-        connection.as_mut().graceful_shutdown();
-        Ok(connection.await?)
-    } else {
-        let mut builder = http1::Builder::new();
-        builder
-            .timer(TokioTimer::new())
-            .header_read_timeout(HEADER_TIMEOUT)
-            .max_buf_size(HEADER_BUFFER_BYTES)
-            .max_headers(HEADER_SLOTS);
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
-        if let Some(ended) = draining.run_until_cancelled(&mut connection).await {
-            return Ok(ended?);
-        }
-        connection.as_mut().graceful_shutdown();
-        Ok(connection.await?)
+    if !serving.keep_alive_interval.0.is_zero() {
+        // The kernel counts in whole seconds, up to nine hours.
+        let interval = std::time::Duration::from_secs(serving.keep_alive_interval.0.as_secs().clamp(1, 3600));
+        SockRef::from(&socket).set_tcp_keepalive(
+            &TcpKeepalive::new().with_time(interval).with_interval(interval).with_retries(3),
+        )?;
     }
+    let greeting = async {
+        let is_relayed = serving.proxy_protocol && gateway.proxies.contains(peer.ip());
+        let client =
+            if is_relayed { proxy_protocol::read_client(&mut socket).await?.unwrap_or(peer) } else { peer };
+        let tls = TlsAcceptor::from(Arc::clone(&**gateway.tls.get()));
+        Ok((tls.accept(socket).await?, client))
+    };
+    tokio::time::timeout(serving.handshake_timeout.0, greeting)
+        .await
+        .map_err(|_| "no handshake within serving.handshakeTimeout")?
 }

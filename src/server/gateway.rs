@@ -6,10 +6,12 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use tokio::task::JoinSet;
 
-use crate::config::{Config, Faults};
-use crate::pipeline::{self, Pipeline};
+use crate::config::{Config, Faults, Serving};
+use crate::layers::TrustedProxies;
+use crate::pipeline::{self, Pipeline, Surroundings};
 use crate::runtime::{Readiness, Setup, Watched};
 use crate::store::{Backend, StoreError};
+use crate::streams::Streams;
 use crate::telemetry::Metrics;
 use crate::tls;
 use crate::upstream::{Server, Upstream};
@@ -18,8 +20,10 @@ pub struct Gateway {
     pub config: Config,
     pub pipeline: Pipeline,
     pub tls: Arc<Watched<Arc<ServerConfig>>>,
+    pub proxies: TrustedProxies,
     pub readiness: Readiness,
     pub metrics: Arc<Metrics>,
+    pub streams: Arc<Streams>,
     servers: Arc<[Arc<Server>]>,
     store: Option<Backend>,
     /// Dropping the gateway ends them.
@@ -33,25 +37,44 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub fn load(file: &Path, metrics: Arc<Metrics>) -> Result<Self, Faults> {
+    /// One that is to replace `running` takes over its metrics, its open streams and its store.
+    pub fn load(file: &Path, running: Option<&Gateway>) -> Result<Self, Faults> {
         let mut faults = Faults::default();
         let Some(config) = Config::load(file, &mut faults) else {
             return Err(faults);
         };
+        check_limits(&config.serving, &mut faults);
+        if let Some(running) = running {
+            check_replaceable(&running.config, &config, &mut faults);
+        }
+        let metrics = running.map(|running| running.metrics.clone()).unwrap_or_default();
+        let streams = running.map_or_else(|| Streams::new(&metrics), |running| running.streams.clone());
         let readiness = Readiness::new(config.upstream.max_staleness.0);
         let mut setup = Setup::new(config.folder.clone(), faults, metrics.clone(), readiness.clone());
+
         let tls = tls::server::settings(&config, &mut setup);
+        let proxies = TrustedProxies::new(&config.serving, &mut setup.faults);
         let upstream = Upstream::new(&config.upstream, &mut setup);
-        let store = config.store.as_ref().and_then(|store| Backend::new(store, &mut setup));
-        let pipeline = pipeline::build(&config, upstream.as_ref(), store.clone(), &mut setup);
+        let store = running
+            .and_then(|running| running.store.clone())
+            .or_else(|| Backend::new(config.store.as_ref()?, &mut setup));
+        let surroundings = Surroundings {
+            upstream: upstream.as_ref(),
+            store: store.clone(),
+            streams: streams.clone(),
+            proxies: proxies.clone(),
+        };
+        let pipeline = pipeline::build(&config, surroundings, &mut setup);
         match (tls, upstream, pipeline) {
             (Some(tls), Some(Upstream { servers, .. }), Some(pipeline)) if setup.faults.is_empty() => {
                 let gateway = Gateway {
                     config,
                     pipeline,
                     tls,
+                    proxies,
                     readiness,
                     metrics,
+                    streams,
                     servers,
                     store,
                     jobs: JoinSet::new(),
@@ -71,6 +94,30 @@ impl Prepared {
     }
 }
 
+fn check_limits(serving: &Serving, faults: &mut Faults) {
+    for (key, is_zero) in [
+        ("handshakeTimeout", serving.handshake_timeout.0.is_zero()),
+        ("idleTimeout", serving.idle_timeout.0.is_zero()),
+        ("maxConnections", serving.max_connections == 0),
+    ] {
+        if is_zero {
+            faults.add(format!("serving.{key}"), "must be more than zero");
+        }
+    }
+}
+
+fn check_replaceable(running: &Config, next: &Config, faults: &mut Faults) {
+    for (field, has_changed) in [
+        ("serving.bindAddress", running.serving.bind_address != next.serving.bind_address),
+        ("admin", running.admin != next.admin),
+        ("store", running.store.is_some() && running.store != next.store),
+    ] {
+        if has_changed {
+            faults.add(field, "can only be changed by a restart");
+        }
+    }
+}
+
 impl Gateway {
     /// Why the gateway is not ready, a line each.
     pub fn problems(&self) -> Vec<String> {
@@ -79,6 +126,13 @@ impl Gateway {
             problems.push("no upstream server is healthy".to_owned());
         }
         problems
+    }
+
+    /// Waits, without limit, until it has no problem.
+    pub async fn ready(&self) {
+        while !self.problems().is_empty() {
+            tokio::time::sleep(super::POLL_INTERVAL).await;
+        }
     }
 
     pub fn render_metrics(&self) -> String {

@@ -3,29 +3,37 @@
 mod admin;
 mod connection;
 mod gateway;
+mod http;
+mod proxy_protocol;
 mod signals;
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use gateway::Gateway;
 pub use gateway::Prepared;
-pub use signals::Signals;
-use tokio::net::{TcpListener, TcpStream};
+pub use signals::{Hangups, Signals};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::config::Faults;
-use crate::runtime::Backoff;
+use crate::runtime::{Backoff, Counts};
 use crate::store::StoreError;
 
-const READY_POLL: Duration = Duration::from_millis(20);
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Every client of a replica that died arrives at once.
+const BACKLOG: u32 = 4096;
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// A replaced gateway's mirrors run on for the requests that it is still deciding.
+const RETIREMENT: Duration = Duration::from_secs(15);
+const AUDIT_FLUSH_TIMEOUT: Duration = Duration::from_millis(800);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -37,31 +45,48 @@ pub enum StartError {
     Bind { field: &'static str, address: SocketAddr, source: io::Error },
 }
 
+#[derive(Debug, thiserror::Error)]
+enum ReloadError {
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error("it was not ready within {RELOAD_TIMEOUT:?}: {0}")]
+    NotReady(String),
+    #[error(transparent)]
+    Crashed(#[from] tokio::task::JoinError),
+}
+
 /// What connections share with the server.
 struct Shared {
     gateway: ArcSwap<Gateway>,
+    /// The three steps of a shutdown: fail readiness, send clients away, cut off those that remain.
+    is_leaving: AtomicBool,
     draining: CancellationToken,
+    stopped: CancellationToken,
     connections: TaskTracker,
+    open_connections: Counts,
 }
 
 /// A gateway that is listening. It answers 503 until it has loaded.
 pub struct Server {
     shared: Arc<Shared>,
-    address: SocketAddr,
-    /// Dropping the server closes the listeners.
-    _listeners: JoinSet<()>,
+    config_file: PathBuf,
+    /// Dropping the server closes the listeners and every connection.
+    _running: (JoinSet<()>, DropGuard),
 }
 
 impl Server {
     pub async fn start(config_file: &Path) -> Result<Self, StartError> {
-        let gateway = Prepared::load(config_file, Arc::default())?.start().await?;
-        let (listener, address) = bind("serving.bindAddress", gateway.config.serving.bind_address).await?;
+        let gateway = Prepared::load(config_file, None)?.start().await?;
+        let (listener, address) = bind("serving.bindAddress", gateway.config.serving.bind_address)?;
         let admin = match &gateway.config.admin {
-            Some(admin) => Some(bind("admin.bindAddress", admin.bind_address).await?),
+            Some(admin) => Some(bind("admin.bindAddress", admin.bind_address)?),
             None => None,
         };
         let shared = Arc::new(Shared {
             gateway: ArcSwap::from_pointee(gateway),
+            is_leaving: AtomicBool::new(false),
+            stopped: CancellationToken::new(),
+            open_connections: Counts::default(),
             draining: CancellationToken::new(),
             connections: TaskTracker::new(),
         });
@@ -73,35 +98,95 @@ impl Server {
             tracing::info!(%address, "admin listening");
             listeners.spawn(admin::listen(listener, shared.clone()));
         }
-        Ok(Self { shared, address, _listeners: listeners })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
+        let running = (listeners, shared.stopped.clone().drop_guard());
+        Ok(Self { shared, config_file: config_file.to_owned(), _running: running })
     }
 
     /// Waits, without limit, until `/readyz` would pass.
     pub async fn ready(&self) {
         while !self.shared.gateway.load().problems().is_empty() {
-            tokio::time::sleep(READY_POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Lets requests in flight finish, for a while.
+    /// Builds a second gateway from the configuration file, and switches to it once it is ready.
+    /// Connections and streams stay as they are. On any failure, so does the old configuration.
+    pub async fn reload(&self) {
+        let running = self.shared.gateway.load_full();
+        let next = self.successor(running.clone()).await;
+        running.metrics.count_reload(next.is_ok());
+        match next {
+            Ok(next) => {
+                self.shared.gateway.store(Arc::new(next));
+                tracing::info!("reloaded the configuration");
+                let stopped = self.shared.stopped.clone();
+                tokio::spawn(async move {
+                    stopped.run_until_cancelled(tokio::time::sleep(RETIREMENT)).await;
+                    drop(running);
+                });
+            }
+            Err(error) => {
+                tracing::error!(%error, "the configuration was not reloaded; the old one stays in force")
+            }
+        }
+    }
+
+    async fn successor(&self, running: Arc<Gateway>) -> Result<Gateway, ReloadError> {
+        let file = self.config_file.clone();
+        let prepared = tokio::task::spawn_blocking(move || Prepared::load(&file, Some(&running))).await?;
+        let next = prepared.map_err(StartError::from)?.start().await.map_err(StartError::from)?;
+        tokio::time::timeout(RELOAD_TIMEOUT, next.ready())
+            .await
+            .map_err(|_| ReloadError::NotReady(next.problems().join("; ")))?;
+        Ok(next)
+    }
+
+    /// Fails readiness, waits for load balancers to notice, and then drains.
     pub async fn stop(self) {
-        self.shared.draining.cancel();
-        self.shared.connections.close();
-        let _ = tokio::time::timeout(DRAIN_TIMEOUT, self.shared.connections.wait()).await;
+        let (shared, gateway) = (&self.shared, self.shared.gateway.load_full());
+        let serving = &gateway.config.serving;
+        shared.is_leaving.store(true, Ordering::Relaxed);
+        tokio::time::sleep(serving.shutdown_delay.0).await;
+
+        shared.draining.cancel();
+        shared.connections.close();
+        let limit = serving.shutdown_timeout.0;
+        let drained = async { tokio::join!(gateway.streams.drain(limit / 2), shared.connections.wait()) };
+        if tokio::time::timeout(limit, drained).await.is_err() {
+            tracing::warn!(
+                connections = shared.connections.len(),
+                "serving.shutdownTimeout is over; cutting what remains"
+            );
+        }
+        shared.stopped.cancel();
+
+        let flushed = async {
+            shared.connections.wait().await;
+            while gateway.metrics.has_queued_audit_events() {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        if tokio::time::timeout(AUDIT_FLUSH_TIMEOUT, flushed).await.is_err() {
+            tracing::error!("some audit events were not written before the exit");
+        }
     }
 }
 
-async fn bind(field: &'static str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
-    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+fn bind(field: &'static str, address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
+    let bound = listen_on(address).and_then(|listener| Ok((listener.local_addr()?, listener)));
     bound.map(|(address, listener)| (listener, address)).map_err(|source| StartError::Bind {
         field,
         address,
         source,
     })
+}
+
+fn listen_on(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    #[cfg(unix)]
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 /// Outlasts errors, such as running out of descriptors.

@@ -40,3 +40,23 @@ impl Signals {
         self.0.recv().await;
     }
 }
+
+/// SIGHUP, which asks for a reload. Other platforms have no such signal.
+pub struct Hangups(#[cfg(unix)] Signal);
+
+impl Hangups {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(
+            #[cfg(unix)]
+            signal(SignalKind::hangup())?,
+        ))
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.0.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
+    }
+}

@@ -34,6 +34,9 @@ pub struct Metrics {
     reloads: Family<Labels<1>, Counter>,
     retries: Family<Labels<1>, Counter>,
     mirror_age: Family<Labels<1>, Gauge>,
+    open_streams: Family<Labels<1>, Gauge>,
+    audit_events: Family<Labels<2>, Counter>,
+    audit_queued: Family<Labels<1>, Gauge>,
     upstream_healthy: Family<Named, Gauge>,
     certificate_expiry: Family<Named, Gauge>,
 }
@@ -77,6 +80,14 @@ impl Default for Metrics {
             reloads: add(r, "reloads", "Reloads of files and of the configuration", Family::default()),
             retries: add(r, "upstream_retries", "Requests sent again", Family::default()),
             mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off", Family::default()),
+            open_streams: add(
+                r,
+                "open_streams",
+                "Open watches, tunnels and other streams",
+                Family::default(),
+            ),
+            audit_events: add(r, "audit_events", "Audit events written and dropped", Family::default()),
+            audit_queued: add(r, "audit_queued_events", "Audit events waiting for a sink", Family::default()),
             upstream_healthy: add(
                 r,
                 "upstream_healthy",
@@ -127,6 +138,26 @@ impl Metrics {
         CacheMetrics { hits: counter("hit"), misses: counter("miss") }
     }
 
+    pub fn open_streams(&self, kind: &'static str) -> Gauge {
+        self.open_streams.get_or_create_owned(&[("kind", kind)])
+    }
+
+    pub fn audit(&self, sink: &'static str) -> AuditMetrics {
+        let counter = |result| self.audit_events.get_or_create_owned(&[("sink", sink), ("result", result)]);
+        AuditMetrics {
+            written: counter("written"),
+            dropped: counter("dropped"),
+            queued: self.audit_queued.get_or_create_owned(&[("sink", sink)]),
+        }
+    }
+
+    /// Across all sinks, those of replaced configurations too.
+    pub fn has_queued_audit_events(&self) -> bool {
+        ["file", "stdout", "webhook"]
+            .into_iter()
+            .any(|sink| self.audit_queued.get(&[("sink", sink)]).is_some_and(|queued| queued.get() > 0))
+    }
+
     pub fn count_reload(&self, succeeded: bool) {
         self.reloads.get_or_create(&[("result", if succeeded { "success" } else { "failure" })]).inc();
     }
@@ -170,4 +201,10 @@ impl Metrics {
 pub struct CacheMetrics {
     pub hits: Counter,
     pub misses: Counter,
+}
+
+pub struct AuditMetrics {
+    pub written: Counter,
+    pub dropped: Counter,
+    pub queued: Gauge,
 }

@@ -2,5 +2,8 @@
 
 pub mod logs;
 mod metrics;
+#[cfg(feature = "otlp")]
+mod otlp;
+pub mod traces;
 
-pub use metrics::{CacheMetrics, Metrics};
+pub use metrics::{AuditMetrics, CacheMetrics, Metrics};

@@ -1,26 +1,21 @@
 //! Sends requests as one identity: picks the least loaded server, and tries again where that is safe.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{Request, Response, StatusCode};
-use http_body::{Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 
 use super::credential::Credential;
 use super::pool::{Lease, Pool};
 use super::replay::{COPY_BUDGET, Replay};
 use super::server::Load;
-use super::{Server, UpstreamError};
-use crate::model::{Body, BoxError, error_chain};
+use super::{Reply, Server, UpstreamError};
+use crate::model::{Body, error_chain};
 use crate::runtime::Watched;
 use crate::telemetry::Metrics;
 
@@ -38,10 +33,15 @@ pub struct Delivery {
     pub upgrade: bool,
     /// Running it twice does no harm.
     pub repeatable: bool,
+    /// The reply is an API server's own, so what it says about that server can be believed.
+    pub from_api_server: bool,
+    /// The reply does not count as started before its first 64 KiB have come.
+    pub read_ahead: bool,
 }
 
 impl Delivery {
-    pub const READ: Self = Self { stream: false, upgrade: false, repeatable: true };
+    pub const READ: Self =
+        Self { stream: false, upgrade: false, repeatable: true, from_api_server: false, read_ahead: false };
 }
 
 pub struct Client {
@@ -135,7 +135,7 @@ impl Client {
         delivery: Delivery,
     ) -> Result<Response<Reply>, UpstreamError> {
         let load = Load::new(&self.servers[index], delivery.stream);
-        let server = &load.server;
+        let server = &self.servers[index];
         let credential = Arc::clone(&self.credential.get());
         let mut lease = if delivery.upgrade {
             Lease::single_use(server, &credential).await?
@@ -152,8 +152,24 @@ impl Client {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
         let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
-        let response = lease.send(server, target, request).await?;
-        Ok(response.map(|body| Reply { body, load, _lease: lease }))
+        let mut response =
+            lease.send(server, target, request).await?.map(|body| Reply::new(body, load, lease));
+        if delivery.read_ahead {
+            let read = response.body_mut().read_ahead().await;
+            read.map_err(|error| UpstreamError::NoReply {
+                server: server.name.clone(),
+                cause: error_chain(&error),
+            })?;
+        }
+        if delivery.from_api_server && Reply::says_shutting_down(&mut response).await {
+            let error = UpstreamError::NotProcessed {
+                server: server.name.clone(),
+                cause: "it is shutting down".to_owned(),
+            };
+            server.eject(&error);
+            return Err(error);
+        }
+        Ok(response)
     }
 
     pub(super) fn server(&self, index: usize) -> &Arc<Server> {
@@ -185,40 +201,5 @@ impl Client {
             tokio::time::sleep(IDLE_SWEEP_INTERVAL).await;
             self.pools.iter().flatten().for_each(|pool| pool.close_idle());
         }
-    }
-}
-
-/// A reply's body. It holds its stream's place in the pool until it is dropped.
-pub struct Reply {
-    body: Incoming,
-    load: Load,
-    _lease: Lease,
-}
-
-impl Reply {
-    pub fn server(&self) -> &Arc<Server> {
-        &self.load.server
-    }
-}
-
-impl http_body::Body for Reply {
-    type Data = Bytes;
-    type Error = BoxError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would make
-        // a cut reply look whole.
-        Pin::new(&mut self.body).poll_frame(cx).map_err(|error| error_chain(&error).into())
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

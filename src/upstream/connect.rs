@@ -47,14 +47,14 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
 
     let handshake = async {
         let Some(name) = endpoint.tls_name.clone() else {
-            return Ok(start_http1(socket).await?);
+            return Ok(start_http1(socket, server).await?);
         };
         let stream = TlsConnector::from(tls.clone()).connect(name, socket).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok::<_, crate::model::BoxError>(if is_http2 {
             start_http2(stream).await?
         } else {
-            start_http1(stream).await?
+            start_http1(stream, server).await?
         })
     };
     let connection = timeout(HANDSHAKE_TIMEOUT, handshake).await;
@@ -73,9 +73,19 @@ async fn open_socket(host: &str, port: u16) -> std::io::Result<TcpStream> {
     Ok(socket)
 }
 
-async fn start_http1(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> hyper::Result<Connection> {
+async fn start_http1(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    server: &Server,
+) -> hyper::Result<Connection> {
     let (sender, connection) = http1::handshake(TokioIo::new(io)).await?;
-    tokio::spawn(connection.with_upgrades());
+    let gone_silent = server.gone_silent();
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            _ = connection.with_upgrades() => {}
+            () = gone_silent => {}
+        }
+    });
     Ok(Connection::Http1(sender))
 }
 

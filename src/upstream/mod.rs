@@ -9,15 +9,17 @@ mod exec;
 mod kubeconfig;
 mod pool;
 mod replay;
+mod reply;
 mod server;
 
 use std::sync::Arc;
 
-pub use client::{Client, Delivery, Reply};
+pub use client::{Client, Delivery};
 pub use credential::{Credential, Credentials, Token};
 pub use endpoint::Endpoint;
 pub use error::UpstreamError;
 pub use kubeconfig::Access;
+pub use reply::Reply;
 pub use server::Server;
 
 use crate::config;

@@ -6,11 +6,16 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::{Client, Endpoint};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Unanswered checks for this long end the connections that have no ping of their own.
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
 const UNCHECKED: u8 = 0;
 const UP: u8 = 1;
@@ -23,6 +28,7 @@ pub struct Server {
     health: AtomicU8,
     /// Requests in flight: short ones, then streams. Each kind is balanced by its own count.
     load: [AtomicUsize; 2],
+    silent: Arc<Notify>,
 }
 
 impl Server {
@@ -32,6 +38,7 @@ impl Server {
             endpoint,
             health: UNCHECKED.into(),
             load: Default::default(),
+            silent: Arc::default(),
         })
     }
 
@@ -59,6 +66,11 @@ impl Server {
         if fell.is_ok() {
             tracing::warn!(server = self.name, %cause, "upstream is down");
         }
+    }
+
+    /// Completes when the server has stopped answering altogether.
+    pub fn gone_silent(&self) -> impl Future<Output = ()> + use<> {
+        self.silent.clone().notified_owned()
     }
 
     fn admit(&self) {
@@ -94,8 +106,16 @@ impl Drop for Load {
 /// Asks `/readyz` for ever. Another kind of API need not have that path, so there only a 5xx fails.
 pub(super) async fn check_health(client: Arc<Client>, index: usize, is_api_server: bool) {
     let server = client.server(index).clone();
+    let mut last_heard = Instant::now();
     loop {
-        match tokio::time::timeout(CHECK_TIMEOUT, client.probe(index, "/readyz")).await {
+        let answer = tokio::time::timeout(CHECK_TIMEOUT, client.probe(index, "/readyz")).await;
+        // A refused connection is an answer too: a stopping server still serves its open streams.
+        if answer.is_ok() {
+            last_heard = Instant::now();
+        } else if last_heard.elapsed() >= SILENCE_LIMIT {
+            server.silent.notify_waiters();
+        }
+        match answer {
             Ok(Ok(StatusCode::OK)) => server.admit(),
             Ok(Ok(status)) if !is_api_server && !status.is_server_error() => server.admit(),
             Ok(Ok(status)) => server.eject(format_args!("/readyz answered {status}")),

@@ -27,6 +27,8 @@ pub struct Certificates {
     authorities: Arc<Watched<Vec<Authority>>>,
     revoked: Arc<Watched<crl::Lists>>,
     denied: Arc<Watched<DenyList>>,
+    /// Marks this authenticator's verdicts on a connection.
+    mark: Arc<()>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -56,6 +58,7 @@ impl Certificates {
             authorities: authorities?,
             revoked: revoked?,
             denied: denied?,
+            mark: Arc::default(),
             algorithms: tls::provider().signature_verification_algorithms,
         })
     }
@@ -65,10 +68,11 @@ impl Certificates {
         let Some((leaf, intermediates)) = connection.certificates.split_first() else {
             return Ok(None);
         };
-        if let Some(known) =
-            connection.certificate_identity.load_full().filter(|known| known.validity.holds(now))
+        if let Some((mark, known)) = connection.certificate_identity.load().as_deref()
+            && Arc::ptr_eq(mark, &self.mark)
+            && known.validity.holds(now)
         {
-            return Ok(Some(known));
+            return Ok(Some(known.clone()));
         }
         let (_, parsed) = x509_parser::parse_x509_certificate(leaf)
             .map_err(|_| Failure::invalid("the client certificate is malformed"))?;
@@ -89,7 +93,7 @@ impl Certificates {
         let credential_id = format!("X509SHA256={}", fingerprint(leaf));
         user.extra.insert(extra::CREDENTIAL_ID.to_owned(), vec![credential_id.clone()]);
         let identity = identity(user, CredentialKind::ClientCertificate, credential_id, validity)?;
-        connection.certificate_identity.store(Some(identity.clone()));
+        connection.certificate_identity.store(Some(Arc::new((self.mark.clone(), identity.clone()))));
         Ok(Some(identity))
     }
 

@@ -1,0 +1,60 @@
+//! The `flowControl`, `streams` and `tracing` sections.
+
+use serde::Deserialize;
+
+use super::{Interval, Rate};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct FlowControl {
+    pub rules: Vec<FlowRule>,
+    pub max_streams_per_user: usize,
+}
+
+impl Default for FlowControl {
+    fn default() -> Self {
+        // One controller's identity can hold a watch for every namespace of a large cluster.
+        Self { rules: Vec::new(), max_streams_per_user: 20_000 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct FlowRule {
+    pub name: String,
+    #[serde(rename = "match")]
+    pub selector: FlowMatch,
+    pub rate: Option<Rate>,
+    pub concurrency: Option<usize>,
+    pub per_user: bool,
+}
+
+/// Every list that is not empty must have an entry that fits.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct FlowMatch {
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub verbs: Vec<String>,
+    pub api_groups: Vec<String>,
+    pub resources: Vec<String>,
+    pub namespaces: Vec<String>,
+    /// Only long-running requests, or only short ones.
+    pub streams: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Streams {
+    /// Zero, the default, is never.
+    pub idle_timeout: Interval,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Tracing {
+    /// An OTLP collector's gRPC URL.
+    pub endpoint: String,
+    /// The share of requests to trace among those that come with no trace of their own.
+    pub sample_ratio: f64,
+}

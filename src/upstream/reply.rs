@@ -1,0 +1,105 @@
+//! A reply's body as it comes from a server.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{Response, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use super::Server;
+use super::pool::Lease;
+use super::server::Load;
+use crate::model::{BoxError, error_chain};
+
+/// Most objects and short lists.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+/// It holds its stream's place in the pool until it is dropped.
+pub struct Reply {
+    ahead: VecDeque<Bytes>,
+    /// `None` once it has been read to its end.
+    rest: Option<Incoming>,
+    load: Load,
+    _lease: Lease,
+}
+
+impl Reply {
+    pub(super) fn new(body: Incoming, load: Load, lease: Lease) -> Self {
+        Self { ahead: VecDeque::new(), rest: Some(body), load, _lease: lease }
+    }
+
+    pub fn server(&self) -> &Arc<Server> {
+        &self.load.server
+    }
+
+    /// Reads the start of the body, so that a server that dies in mid-reply can still be replaced.
+    pub(super) async fn read_ahead(&mut self) -> Result<(), hyper::Error> {
+        while self.bytes_ahead() < READ_AHEAD_BYTES
+            && let Some(rest) = self.rest.as_mut().filter(|rest| !rest.is_end_stream())
+        {
+            match rest.frame().await.transpose()? {
+                Some(frame) => self.ahead.extend(frame.into_data().ok().filter(|data| !data.is_empty())),
+                None => self.rest = None,
+            }
+        }
+        Ok(())
+    }
+
+    fn bytes_ahead(&self) -> usize {
+        self.ahead.iter().map(Bytes::len).sum()
+    }
+
+    /// Whether an API server turned the request away at its door because it is stopping. Its
+    /// handlers never saw it.
+    pub(super) async fn says_shutting_down(response: &mut Response<Self>) -> bool {
+        let is_put_off =
+            matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        if !is_put_off
+            || !response.headers().contains_key(RETRY_AFTER)
+            || response.body_mut().read_ahead().await.is_err()
+        {
+            return false;
+        }
+        let text: Vec<u8> = response.body().ahead.iter().flatten().copied().collect();
+        let status: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
+        text.starts_with(b"The apiserver is shutting down")
+            || status["message"] == "apiserver is shutting down"
+    }
+}
+
+impl http_body::Body for Reply {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match (self.ahead.pop_front(), &mut self.rest) {
+            (Some(data), _) => Poll::Ready(Some(Ok(Frame::data(data)))),
+            // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would
+            // make a cut reply look whole.
+            (None, Some(rest)) => Pin::new(rest).poll_frame(cx).map_err(|error| error_chain(&error).into()),
+            (None, None) => Poll::Ready(None),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ahead.is_empty() && self.rest.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = self
+            .rest
+            .as_ref()
+            .filter(|rest| !rest.is_end_stream())
+            .map_or(Some(0), |rest| rest.size_hint().exact());
+        rest.map(|rest| SizeHint::with_exact(rest + self.bytes_ahead() as u64)).unwrap_or_default()
+    }
+}
