@@ -1,0 +1,81 @@
+//! A real etcd, read and written through its JSON interface.
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use super::endpoint::Endpoint;
+use super::port::Port;
+use super::process::{Process, command};
+use super::scratch::Folder;
+
+pub struct Etcd {
+    pub process: Process,
+    pub endpoint: Endpoint,
+    _ports: [Port; 2],
+}
+
+pub struct Entry {
+    pub value: Vec<u8>,
+    pub lease: Option<String>,
+}
+
+impl Etcd {
+    pub fn start() -> Self {
+        let ports = [Port::reserve(), Port::reserve()];
+        let [endpoint, peer] =
+            ports.each_ref().map(|port| Endpoint { address: port.address(), is_tls: false });
+        let mut etcd = command("etcd");
+        etcd.arg("--data-dir").arg(Folder::new("etcd").join("data")).args([
+            format!("--listen-client-urls={}", endpoint.url()),
+            format!("--advertise-client-urls={}", endpoint.url()),
+            format!("--listen-peer-urls={}", peer.url()),
+            format!("--initial-advertise-peer-urls={}", peer.url()),
+            format!("--initial-cluster=default={}", peer.url()),
+            // A lone member need not wait long to elect itself.
+            "--heartbeat-interval=20".to_owned(),
+            "--election-timeout=200".to_owned(),
+        ]);
+        let mut etcd = Self { process: Process::spawn(etcd), endpoint, _ports: ports };
+        etcd.wait_until_ready();
+        etcd
+    }
+
+    /// With the data and the ports that it had.
+    pub fn restart(&mut self) {
+        self.process.restart();
+        self.wait_until_ready();
+    }
+
+    fn wait_until_ready(&mut self) {
+        let client = self.endpoint.anonymous();
+        self.process.wait_for("etcd is ready", |_| {
+            client.post("/v3/kv/range", &json!({"key": "AA=="})).try_send().ok().filter(|r| r.status == 200)
+        });
+    }
+
+    fn call(&self, path: &str, arguments: &Value) -> Value {
+        self.endpoint.anonymous().post(path, arguments).send().ok().json()
+    }
+
+    pub fn lease(&self, seconds: i64) -> String {
+        self.call("/v3/lease/grant", &json!({"TTL": seconds}))["ID"].as_str().unwrap().to_owned()
+    }
+
+    pub fn put(&self, key: &str, value: &[u8], lease: Option<&str>) {
+        let (key, value) = (BASE64_STANDARD.encode(key), BASE64_STANDARD.encode(value));
+        self.call("/v3/kv/put", &json!({"key": key, "value": value, "lease": lease.unwrap_or("0")}));
+    }
+
+    pub fn get(&self, key: &str) -> Entry {
+        let found = &self.call("/v3/kv/range", &json!({"key": BASE64_STANDARD.encode(key)}))["kvs"][0];
+        Entry {
+            value: BASE64_STANDARD.decode(found["value"].as_str().expect("no such key")).unwrap(),
+            lease: found["lease"].as_str().map(str::to_owned),
+        }
+    }
+
+    pub fn delete(&self, key: &str) {
+        let reply = self.call("/v3/kv/deleterange", &json!({"key": BASE64_STANDARD.encode(key)}));
+        assert_eq!(reply["deleted"], "1", "{key}");
+    }
+}

@@ -1,0 +1,59 @@
+//! A websocket client, and the header lines of upgrade requests.
+
+use http::HeaderName;
+use serde_json::Value;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::{self, Error, HandshakeError};
+
+use super::client::Client;
+use super::jwt::b64url;
+use super::reply::Reply;
+use super::socket::Socket;
+
+pub const UPGRADE_TO_WEBSOCKET: [(&str, &str); 4] = [
+    ("connection", "Upgrade"),
+    ("upgrade", "websocket"),
+    ("sec-websocket-version", "13"),
+    ("sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA=="),
+];
+pub const UPGRADE_TO_SPDY: [(&str, &str); 2] = [("connection", "Upgrade"), ("upgrade", "SPDY/3.1")];
+
+/// The subprotocol by which a browser can send a token.
+pub fn bearer_protocol(token: &str) -> String {
+    format!("base64url.bearer.authorization.k8s.io.{}", b64url(token))
+}
+
+pub struct WebSocket(tungstenite::WebSocket<Socket>);
+
+impl Client {
+    /// Connects as a page of the server's own origin would, unless `headers` names another.
+    pub fn websocket(&self, target: &str, headers: &[(&str, &str)]) -> Result<WebSocket, Box<Reply>> {
+        let mut request = format!("wss://{}{target}", self.endpoint.address).into_client_request().unwrap();
+        let sent = request.headers_mut();
+        sent.insert("origin", self.endpoint.url().parse().unwrap());
+        if let Some(token) = &self.token {
+            sent.insert("authorization", format!("Bearer {token}").parse().unwrap());
+        }
+        for (name, value) in headers {
+            sent.insert(HeaderName::try_from(*name).unwrap(), value.parse().unwrap());
+        }
+        match tungstenite::client(request, self.socket()) {
+            Ok((socket, _)) => Ok(WebSocket(socket)),
+            Err(HandshakeError::Failure(Error::Http(response))) => {
+                let (head, body) = response.into_parts();
+                let body = body.unwrap_or_default();
+                Err(Box::new(Reply { status: head.status.as_u16(), headers: head.headers, body }))
+            }
+            Err(error) => panic!("the handshake failed: {error}"),
+        }
+    }
+}
+
+impl WebSocket {
+    /// The type of a watch's next event, and its object's name.
+    pub fn event(&mut self) -> String {
+        let event: Value = serde_json::from_slice(&self.0.read().unwrap().into_data()).unwrap();
+        let name = event["object"]["metadata"]["name"].as_str();
+        format!("{} {}", event["type"].as_str().unwrap(), name.unwrap_or_else(|| panic!("{event}")))
+    }
+}
