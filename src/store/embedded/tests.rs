@@ -20,17 +20,6 @@ async fn the_file_has_one_holder_at_a_time_and_keeps_its_objects() {
     assert!(second.store.get(Kind::User, "ann").await.unwrap().is_some());
 }
 
-#[tokio::test]
-async fn a_write_is_in_the_file_once_it_is_acknowledged() {
-    let folder = tempfile::tempdir().unwrap();
-    let open = backend(folder.path(), json!({}));
-    open.put_user("ann", "u1").await.unwrap();
-    // A copy of an open file is what a killed process leaves.
-    fs::copy(folder.path().join("data").join(FILE_NAME), folder.path().join(FILE_NAME)).unwrap();
-    let recovered = backend(folder.path(), json!({"embedded": {"path": "."}}));
-    assert!(recovered.store.get(Kind::User, "ann").await.unwrap().is_some());
-}
-
 #[cfg(unix)]
 #[tokio::test]
 async fn only_the_owner_can_read_the_store() {
@@ -93,4 +82,40 @@ async fn a_failure_or_a_backlog_ends_the_watch_but_not_the_store() {
     }
     assert!(matches!(changes.next().await, Some(Err(StoreError::Unavailable(_)))));
     assert!(store.create(Kind::User, "ann", b"{}", None).await.unwrap());
+}
+
+/// The test runs itself again as the writer, which prints each write once it is acknowledged.
+#[tokio::test]
+async fn a_kill_in_the_middle_of_writes_loses_none_that_was_acknowledged() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    const FOLDER: &str = "PROPYLON_TEST_WRITER_FOLDER";
+    if let Some(folder) = std::env::var_os(FOLDER) {
+        let writer = backend(folder.as_ref(), json!({}));
+        for number in 0..10_000 {
+            let name = format!("{}-{number}", std::process::id());
+            writer.put_user(&name, "uid").await.unwrap();
+            println!("\nacknowledged {name}");
+        }
+        panic!("the writer was never killed");
+    }
+
+    let (folder, mut acknowledged) = (tempfile::tempdir().unwrap(), Vec::new());
+    for writes in [1, 7, 30] {
+        let mut writer = Command::new(std::env::current_exe().unwrap());
+        writer.args(["--nocapture", "a_kill_in_the_middle_of_writes"]).env(FOLDER, folder.path());
+        let mut writer = writer.stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(writer.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let mut names = lines.filter_map(|line| Some(line.strip_prefix("acknowledged ")?.to_owned()));
+        acknowledged.extend(names.by_ref().take(writes));
+        writer.kill().unwrap();
+        writer.wait().unwrap();
+        acknowledged.extend(names);
+    }
+    assert!(acknowledged.len() >= 38);
+    let recovered = backend(folder.path(), json!({}));
+    for name in acknowledged {
+        assert!(recovered.store.get(Kind::User, &name).await.unwrap().is_some(), "{name}");
+    }
 }

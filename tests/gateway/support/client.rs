@@ -110,7 +110,11 @@ impl Client {
 
     /// A connection, past any TLS handshake, on which the server expects HTTP/1.1.
     pub fn socket(&self) -> Socket {
-        Socket::new(in_time(self.speaking(Version::HTTP_11).connect()).unwrap())
+        self.socket_for(Version::HTTP_11)
+    }
+
+    pub fn socket_for(&self, version: Version) -> Socket {
+        Socket::new(in_time(self.speaking(version).connect()).unwrap())
     }
 
     async fn connect(&self) -> io::Result<Box<dyn Io>> {
@@ -214,7 +218,7 @@ impl Request {
 pub struct Pending(JoinHandle<io::Result<Response<Incoming>>>);
 
 impl Pending {
-    fn try_reply(self) -> io::Result<Reply> {
+    pub fn try_reply(self) -> io::Result<Reply> {
         let (head, body) = finish("a reply", self.0)??.into_parts();
         let body = Pieces(body).rest().map_err(io::Error::other)?;
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })

@@ -24,6 +24,7 @@ use tokio_util::io::InspectReader;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::body::{Body, Feed, Pieces, whole};
+use super::client::Client;
 use super::cluster::rule;
 use super::endpoint::{Credential, Endpoint};
 use super::gateway::{Gateway, Mode, base_config, patched};
@@ -155,9 +156,8 @@ impl StandIn {
         ];
         let policy = json!({"apiVersion": "v1", "kind": "List", "items": grants.concat()});
         let key_files: Vec<_> = keys().iter().map(|key| &key.public_file).collect();
-        let endpoint = Endpoint { address: self.port.address(), is_tls: self.state.tls.is_some() };
         patched(
-            base_config(self.mode, &endpoint, &Credential::Token("gateways-own-token".to_owned())),
+            base_config(self.mode, &self.endpoint(), &Credential::Token("gateways-own-token".to_owned())),
             json!({
                 "authentication": {"serviceAccounts": {"keyFiles": key_files, "lookup": false}},
                 "authorization": {
@@ -166,6 +166,35 @@ impl StandIn {
                 },
             }),
         )
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint { address: self.port.address(), is_tls: self.state.tls.is_some() }
+    }
+
+    /// Opens a JSON watch through the gateway, and gives the upstream's end and the client's.
+    #[track_caller]
+    pub fn watch(&self, client: &Client) -> (Feed, Pieces) {
+        let pending = client.get("/api/v1/held?watch=1").start();
+        let (feed, body) = Feed::new();
+        self.held().reply.send(response(200, &[("content-type", "application/json")], body)).unwrap();
+        (feed, pending.stream())
+    }
+
+    /// Opens a tunnel through the gateway, and gives the client's end and the upstream's.
+    #[track_caller]
+    pub fn tunnel(&self, client: &Client, protocol: &str) -> (Socket, Socket) {
+        let mut near = client.socket();
+        let mut lines = vec!["Connection: Upgrade".to_owned(), format!("Upgrade: {protocol}")];
+        lines.extend(client.token.iter().map(|token| format!("Authorization: Bearer {token}")));
+        near.send_head("GET /held", &lines.iter().map(String::as_str).collect::<Vec<_>>());
+        let far = self.held().switch_to(protocol);
+        let reply = near.read_reply();
+        assert_eq!(
+            (reply.status, reply.header("upgrade").map(str::to_lowercase)),
+            (101, Some(protocol.to_lowercase()))
+        );
+        (near, far)
     }
 
     pub fn gateway(&self, patch: Value) -> Gateway {
