@@ -1,6 +1,8 @@
 # A gateway in front of one cluster, with every key shown. Only `serving` and `upstream` are required.
 # Relative paths start at this file's folder; these are the names that `propylon dev` generates.
 # Validate it with: propylon check --config gateway.yaml
+# Keys commented out at the margin need further files or the otlp feature.
+# docs/configuration.md has every default.
 apiVersion: propylon/v1
 kind: GatewayConfiguration
 
@@ -12,6 +14,15 @@ serving:
   minTLSVersion: VersionTLS12         # or VersionTLS13
   allowedOrigins:                     # other sites whose pages may call the gateway or open websockets
   - https://dashboard.example
+  requireClientCertificate: false     # true fails the handshake without a trusted one
+  trustedProxies: []                  # addresses or CIDR ranges that may name the client
+  proxyProtocol: false                # true requires a PROXY v2 header from those
+  maxConnections: 50000
+  handshakeTimeout: 10s
+  idleTimeout: 120s                   # for a connection that carries no request
+  keepAliveInterval: 20s              # keep it below a load balancer's idle timeout
+  shutdownDelay: 3s                   # from failing /readyz to draining
+  shutdownTimeout: 10s                # for the drain
 
 admin:                                # /livez, /readyz and /metrics, in plain HTTP
   bindAddress: 127.0.0.1:8081
@@ -54,9 +65,30 @@ authentication:
     inactivityTimeout: 5m             # how far a use extends a token that has such a timeout
   x509:
     clientCAFile: pki/gateway/client-ca.crt   # best a CA that the API server does not trust
+#   crlFiles: [client-ca.crl]
+#   denyListFile: denied.txt          # SHA-256 fingerprints, one a line
+  # jwt:                              # OIDC issuers, as in Kubernetes' AuthenticationConfiguration
+  # - issuer:                         # also discoveryURL, and certificateAuthority as PEM text
+  #     url: https://id.example
+  #     audiences: [kubernetes]
+  #     audienceMatchPolicy: MatchAny
+  #   claimValidationRules:
+  #   - {claim: tenant, requiredValue: example}
+  #   claimMappings:
+  #     username: {claim: sub, prefix: "id:"}
+  #     groups: {claim: groups, prefix: "id:"}
+  #     uid: {claim: sub}
+  #     extra:
+  #     - {key: example.com/team, valueExpression: claims.team}
+  #   userValidationRules:
+  #   - {expression: size(user.groups) > 0, message: the user is in no group}
+# staticTokens: {file: tokens.csv}
+  # tokenReview: {audiences: []}      # ask the cluster about tokens that nothing here knows
   anonymous:
     enabled: true
-  allowedSystemNames: []              # the system: users and groups that the store may name
+    # conditions: [{path: /version}]  # the only paths open to anonymous callers; default: all
+  failureLimit: {perSecond: 20, burst: 200}   # failed authentications for each source address
+  allowedSystemNames: []              # the system: users and groups that an issuer or the store may name
   reviewInterval: 10s                 # how long a TokenReview's answer is reused
 
 authorization:
@@ -65,9 +97,45 @@ authorization:
   delegate:                           # how long the upstream's answers are reused
     authorizedTTL: 10s
     unauthorizedTTL: 1s
-  accessHint: Ask for access at https://wiki.example/cluster-access   # added to every refusal
+# abac: {policyFile: abac.jsonl}      # with the mode ABAC
+# webhook:                            # with the mode Webhook
+#   kubeconfig: webhook.kubeconfig
+#   timeout: 3s
+#   authorizedTTL: 10s
+#   unauthorizedTTL: 1s
+#   failurePolicy: Deny               # or NoOpinion, which lets a later mode answer
+  accessHint: Ask for access at https://wiki.example/cluster-access   # added to the authorizers' 403s
 
 admission:
   plugins:
   - name: NamespaceLifecycle
     # skipRunLevel: 0                 # skip it in namespaces of this OpenShift run level or a lower one
+
+flowControl:
+  maxStreamsPerUser: 20000            # open watches, logs and tunnels
+  rules:                              # every rule that matches applies; default: none
+  - name: everyone
+    perUser: true
+    rate: {perSecond: 100, burst: 200}
+  - name: shells
+    match:                            # also users, groups, verbs and namespaces
+      apiGroups: [""]
+      resources: [pods/exec]
+      streams: true                   # without this, streams take no concurrency slot
+    perUser: true
+    concurrency: 20
+
+streams:
+  idleTimeout: 0s                     # closes a stream on which nothing moves; 0s is never
+
+# audit:                              # needs at least one of file, stdout and webhook
+#   policyFile: audit-policy.yaml
+#   file: {path: audit.log, maxSizeMiB: 100, maxBackups: 5}
+#   stdout: false
+#   webhook: {kubeconfig: audit.kubeconfig}
+#   queueSize: 10000                  # events that may wait for each sink
+#   whenFull: Drop                    # or Block, which holds requests back
+
+# tracing:
+#   endpoint: http://127.0.0.1:4317
+#   sampleRatio: 0.01
