@@ -14,7 +14,7 @@ use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
 use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::flow::FlowControl;
+use crate::flow::{FlowControl, ForImpersonators};
 use crate::impersonation::Impersonate;
 use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, step};
 use crate::model::{Body, Connection};
@@ -42,7 +42,7 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
     let Surroundings { upstream, store, streams, proxies } = surroundings;
     let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
     let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
-    let flow_control = FlowControl::new(&config.flow_control, &mut setup.faults);
+    let flow_control = Arc::new(FlowControl::new(&config.flow_control, &mut setup.faults));
     let cluster = Cluster::new(&config.upstream, upstream);
     let directory = store.map(|store| Directory::new(store, setup));
     let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);
@@ -59,6 +59,8 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
 
     let audit_received = audit.is_some().then(|| step(Received, timed("audit")));
 
+    let impersonator_rates = (!config.flow_control.rules.is_empty())
+        .then(|| step(ForImpersonators(flow_control.clone()), timed("flow_control")));
     // Outermost first.
     let service = ServiceBuilder::new()
         .layer(around(Trace::new(setup.metrics.clone(), proxies, exporter)))
@@ -72,6 +74,7 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
         // After authenticate, so that it reads the query exactly as the upstream will get it.
         .layer(step(Resolve, timed("request_info")))
         .option_layer(audit_received)
+        .option_layer(impersonator_rates)
         .layer(step(impersonate, timed("impersonate")))
         // Before authorize, so that a flood of refused requests is limited too.
         .layer(step(flow_control, timed("flow_control")))

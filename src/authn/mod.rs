@@ -139,7 +139,9 @@ impl Authenticate {
                 Err(failure) => Err(failure),
             };
             match verdict {
-                Err(failure) if failure.is_final() => drop(first_failure.get_or_insert(failure)),
+                Err(failure) if !matches!(failure, Failure::Unavailable(_)) => {
+                    drop(first_failure.get_or_insert(failure))
+                }
                 decided => return decided,
             }
         }

@@ -61,8 +61,8 @@ impl FlowControl {
             {
                 slots.push(counts.take(&key, *limit).ok_or((rule, "concurrency", Duration::ZERO))?);
             }
-            if let Some(RateLimit { refill, burst, buckets: all }) = &rule.rate {
-                let bucket = all.get_with_by_ref(&*key, || Arc::new(Bucket::new(*refill, *burst)));
+            if let Some(rate) = &rule.rate {
+                let bucket = rate.bucket(&key);
                 bucket.peek().map_err(|wait| (rule, "rate", wait))?;
                 buckets.push((rule, bucket));
             }
@@ -77,24 +77,53 @@ impl FlowControl {
     }
 }
 
-impl Stage<Call> for FlowControl {
+impl Stage<Call> for Arc<FlowControl> {
     type Out = Call;
 
     async fn run(&self, mut call: Call) -> Result<Call, Refusal> {
-        let Err((rule, limit, wait)) = self.admit(&mut call) else {
-            return Ok(call);
-        };
-        if rule.prompt_refusals.take().is_err() {
-            Box::pin(tokio::time::sleep(REFUSAL_DELAY)).await;
+        match self.admit(&mut call) {
+            Ok(()) => Ok(call),
+            Err((rule, limit, wait)) => Err(rule.refuse(limit, wait).await),
         }
-        Err(Refusal::too_many_requests(
-            format_args!("too many requests: the {limit} limit of the rule {} is reached", rule.name),
-            wait,
-        ))
+    }
+}
+
+/// Authorizing `--as` can cost a review, and comes before the flow control of its target. So the
+/// caller's own rates are charged first, which also keeps them from evading those by changing targets.
+pub struct ForImpersonators(pub Arc<FlowControl>);
+
+impl Stage<Call> for ForImpersonators {
+    type Out = Call;
+
+    async fn run(&self, call: Call) -> Result<Call, Refusal> {
+        if call.exchange.impersonation.is_some() {
+            for rule in self.0.rules.iter().filter(|rule| rule.per_user && matches(&rule.selector, &call)) {
+                if let Some(Err(wait)) = rule.rate.as_ref().map(|rate| rate.bucket(&call.account()).take()) {
+                    return Err(rule.refuse("rate", wait).await);
+                }
+            }
+        }
+        Ok(call)
+    }
+}
+
+impl RateLimit {
+    fn bucket(&self, key: &str) -> Arc<Bucket> {
+        self.buckets.get_with_by_ref(key, || Arc::new(Bucket::new(self.refill, self.burst)))
     }
 }
 
 impl Rule {
+    async fn refuse(&self, limit: &str, wait: Duration) -> Refusal {
+        if self.prompt_refusals.take().is_err() {
+            Box::pin(tokio::time::sleep(REFUSAL_DELAY)).await;
+        }
+        Refusal::too_many_requests(
+            format_args!("too many requests: the {limit} limit of the rule {} is reached", self.name),
+            wait,
+        )
+    }
+
     fn new(config: &config::FlowRule, field: String, faults: &mut Faults) -> Self {
         if config.rate.is_none() && config.concurrency.is_none() {
             faults.add(&field, "needs a rate or a concurrency");

@@ -15,10 +15,9 @@ use crate::authz::Authorized;
 use crate::config::{Config, Faults};
 use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, remove_hop_by_hop};
 use crate::model::{Call, Exchange, Outcome, Refusal};
-use crate::streams::{Framing, Stream, Streams};
+use crate::streams::{Framing, SHUTTING_DOWN, Stream, Streams};
 use crate::upstream::{Client, Delivery, Reply, Upstream, UpstreamError};
 
-const DRAINED: &str = "the gateway is shutting down";
 const IDLE: &str = "it was idle for streams.idleTimeout";
 
 /// What happens to a quiet stream. Zero turns either off.
@@ -97,7 +96,7 @@ impl Proxy {
         let mut response = sent.map_err(|error| refusal_for(error, delivery))?;
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
-                tunnel::open(upgrade, response, stream, held, record, pace)
+                tunnel::open(upgrade, response, stream, held, pace)
             }
             (StatusCode::SWITCHING_PROTOCOLS, ..) => {
                 Err(Refusal::bad_gateway("the upstream switched protocols unasked"))
@@ -119,7 +118,7 @@ impl Proxy {
                     && !response.headers().contains_key(CONTENT_LENGTH);
                 let framing =
                     if has_events { Framing::of_watch(response.headers()) } else { Framing::Opaque };
-                Ok(response.map(|body| reply::streaming(body, framing, stream, held, record, pace)))
+                Ok(response.map(|body| reply::streaming(body, framing, stream, held, pace)))
             }
         }
     }
@@ -139,7 +138,7 @@ impl Proxy {
             () = tokio::time::sleep(limit), if !limit.is_zero() => {
                 Err(Refusal::timeout(format_args!("the upstream did not answer within {limit:?} ({key})")))
             }
-            Some(()) = futures_util::future::OptionFuture::from(stream.map(|stream| stream.closing.cancelled())) => Err(Refusal::bad_gateway(DRAINED)),
+            Some(()) = futures_util::future::OptionFuture::from(stream.map(|stream| stream.closer.closing.cancelled())) => Err(Refusal::bad_gateway(SHUTTING_DOWN)),
         }
     }
 

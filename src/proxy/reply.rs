@@ -1,7 +1,6 @@
 //! The bodies of replies on their way to the client.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use tokio::time::{Instant, Sleep};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::Pace;
-use crate::model::{Body, BoxError, Held, Record};
+use crate::model::{Body, BoxError, Held};
 use crate::runtime::cut;
 use crate::streams::{Framing, Progress, Stream};
 use crate::upstream::Reply;
@@ -34,24 +33,15 @@ pub fn short(reply: Reply, held: Held, stall_limit: Duration) -> Body {
 }
 
 /// A watch, a log or a proxied reply.
-pub fn streaming(
-    reply: Reply,
-    framing: Framing,
-    stream: Stream,
-    held: Held,
-    record: Arc<Record>,
-    pace: Pace,
-) -> Body {
+pub fn streaming(reply: Reply, framing: Framing, stream: Stream, held: Held, pace: Pace) -> Body {
     let progress = Progress::starting();
-    let (watched, closing) = (progress.clone(), stream.closing.clone());
+    let (watched, closer) = (progress.clone(), stream.closer.clone());
     cut::when(async move {
-        let why = match closing.run_until_cancelled(watched.stands_still_for(pace.idle_timeout)).await {
+        match closer.closing.run_until_cancelled(watched.stands_still_for(pace.idle_timeout)).await {
             Some(false) => return false,
-            Some(true) => super::IDLE,
-            None => super::DRAINED,
-        };
-        let _ = record.closed_because.set(why);
-        closing.cancel();
+            Some(true) => closer.close(super::IDLE),
+            None => {}
+        }
         tokio::time::sleep(CLOSING_GRACE).await;
         !watched.is_finished()
     });
@@ -59,7 +49,7 @@ pub fn streaming(
         .then(|| (Box::pin(tokio::time::sleep(pace.keep_alive)), pace.keep_alive));
     let streaming = Streaming {
         framing,
-        closing: Box::pin(stream.closing.clone().cancelled_owned()),
+        closing: Box::pin(stream.closer.closing.clone().cancelled_owned()),
         keep_alive,
         stream,
     };
@@ -89,7 +79,7 @@ impl Streaming {
     /// A watch ends cleanly between events, so that its client resumes it rather than listing anew.
     /// Anything else is aborted, since a clean end would pass for the whole of it.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Polled {
-        if !self.stream.closing.is_cancelled() && self.closing.as_mut().poll(cx).is_pending() {
+        if !self.stream.closer.closing.is_cancelled() && self.closing.as_mut().poll(cx).is_pending() {
             return Poll::Pending;
         }
         match self.framing {

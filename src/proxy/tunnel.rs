@@ -1,7 +1,6 @@
 //! Relays bytes between a client and the upstream, once the upstream has switched protocols.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{CONNECTION, UPGRADE};
@@ -13,7 +12,7 @@ use tokio::time::timeout;
 
 use super::Pace;
 use crate::model::headers::remove_hop_by_hop;
-use crate::model::{Body, Held, Outcome, Record, Refusal, Upgrade, UpgradeProtocol};
+use crate::model::{Body, Held, Outcome, Refusal, Upgrade, UpgradeProtocol};
 use crate::streams::{Framing, Progress, Stream};
 use crate::upstream::Reply;
 
@@ -31,7 +30,7 @@ pub fn open(
     mut response: Response<Reply>,
     stream: Stream,
     held: Held,
-    record: Arc<Record>,
+
     pace: Pace,
 ) -> Outcome {
     let Upgrade { protocol, client } = upgrade;
@@ -46,11 +45,11 @@ pub fn open(
         let progress = Progress::starting();
         let why = tokio::select! {
             () = relay(client, upstream, protocol, &progress, pace.keep_alive) => return,
-            () = stream.closing.cancelled() => super::DRAINED,
+            () = stream.closer.closing.cancelled() => return,
             _ = progress.stands_still_for(pace.idle_timeout) => super::IDLE,
             () = reply.server().gone_silent() => "the upstream has gone silent",
         };
-        let _ = record.closed_because.set(why);
+        stream.closer.close(why);
     });
     remove_hop_by_hop(&mut head.headers);
     head.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));

@@ -13,10 +13,11 @@ pub use progress::Progress;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Call, Refusal};
+use crate::model::{Call, Record, Refusal};
 use crate::runtime::{Counted, Counts};
 use crate::telemetry::Metrics;
 
+pub const SHUTTING_DOWN: &str = "the gateway is shutting down";
 /// With few streams open, a drain need not take its whole window.
 const MAX_DRAIN_PAUSE: Duration = Duration::from_millis(200);
 
@@ -38,17 +39,32 @@ pub struct Streams {
 
 #[derive(Default)]
 struct Open {
-    closers: BTreeMap<Key, CancellationToken>,
+    closers: BTreeMap<Key, Closer>,
     opened: u64,
     is_draining: bool,
+}
+
+/// Tells a stream to end.
+#[derive(Clone)]
+pub struct Closer {
+    /// Cancelled when the stream should end.
+    pub closing: CancellationToken,
+    record: Arc<Record>,
+}
+
+impl Closer {
+    /// The first cause is the one that the audit log gets.
+    pub fn close(&self, why: &'static str) {
+        let _ = self.record.closed_because.set(why);
+        self.closing.cancel();
+    }
 }
 
 /// An open stream's place in the register, until it is dropped.
 pub struct Stream {
     register: Arc<Streams>,
     key: Key,
-    /// Cancelled when the stream should end.
-    pub closing: CancellationToken,
+    pub closer: Closer,
     _counted: Counted,
 }
 
@@ -71,19 +87,20 @@ impl Streams {
         };
         let mut open = self.open.lock();
         if open.is_draining {
-            return Err(Refusal::unavailable("the gateway is shutting down"));
+            return Err(Refusal::unavailable(SHUTTING_DOWN));
         }
         open.opened += 1;
-        let (key, closing) = ((kind, open.opened), CancellationToken::new());
-        open.closers.insert(key, closing.clone());
+        let key = (kind, open.opened);
+        let closer = Closer { closing: CancellationToken::new(), record: call.exchange.record.clone() };
+        open.closers.insert(key, closer.clone());
         self.gauges[kind as usize].inc();
-        Ok(Stream { register: self.clone(), key, closing, _counted: counted })
+        Ok(Stream { register: self.clone(), key, closer, _counted: counted })
     }
 
     /// Closes every stream, spread over at most `window` so that their clients do not all come back
     /// at once, and waits until they have gone.
     pub async fn drain(&self, window: Duration) {
-        let closers: Vec<CancellationToken> = {
+        let closers: Vec<Closer> = {
             let mut open = self.open.lock();
             open.is_draining = true;
             open.closers.values().cloned().collect()
@@ -93,7 +110,7 @@ impl Streams {
         for closer in closers {
             due += pause;
             tokio::time::sleep_until(due).await;
-            closer.cancel();
+            closer.close(SHUTTING_DOWN);
         }
         while !self.open.lock().closers.is_empty() {
             tokio::time::sleep(MAX_DRAIN_PAUSE / 10).await;

@@ -122,8 +122,8 @@ fn when_the_upstream_dies_streams_end_and_a_cut_list_is_an_error() {
 /// The harness gives up after 45 s, which is the promise.
 #[test]
 fn connections_that_go_silent_are_dropped() {
-    let setups = ["h2", "http/1.1"].map(|protocol| {
-        let upstream = StandIn::offering(MODE, &[protocol]);
+    let setups = ["h2", "http/1.1"].map(|preferred| {
+        let upstream = StandIn::offering(MODE, &[preferred, "http/1.1"]);
         let relay = Relay::to(upstream.endpoint());
         let gateway = upstream.gateway(json!({"upstream": {"servers": [relay.endpoint.url()]}}));
         let client = gateway.client(&staff_certificate());

@@ -29,6 +29,15 @@ fn a_rate_is_shared_or_per_user_and_its_refusal_says_when_to_return() {
 }
 
 #[test]
+fn asking_to_act_as_others_spends_the_callers_own_rate() {
+    let (_upstream, _gateway, [alice, _]) = setup(json!({"rules": [{"rate": rate(2), "perUser": true}]}));
+    assert_eq!(
+        ["a", "b", "c"].map(|target| alice.get("/x").header("impersonate-user", target).status()),
+        [403, 403, 429]
+    );
+}
+
+#[test]
 fn a_rule_limits_only_what_it_matches() {
     const MATCHED: &str = "/apis/apps/v1/namespaces/team-a/deployments";
     for (selector, spared) in [
@@ -97,6 +106,8 @@ fn failures_are_limited_by_address_but_a_known_credential_never_is() {
         [&known, &gateway.client(&staff_certificate())].map(|client| from("192.0.2.1", client)),
         [200, 200]
     );
+    let with_both = gateway.client(&staff_certificate()).get("/x").header("authorization", "Bearer f");
+    assert_eq!(with_both.header("x-forwarded-for", "192.0.2.1").status(), 200);
     assert_eq!(from("192.0.2.2", &gateway.bearer("e")), 401);
 
     // Looping on one bad token is limited too, but shuts no neighbour's new token out.

@@ -148,10 +148,12 @@ impl Client {
             tokio::spawn(connection);
             return sender.send_request(request).await.map_err(io::Error::other);
         }
+        // As Go's, so that a stream left unread harms only itself.
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.initial_connection_window_size(1 << 30);
         let open = async || {
             let io = TokioIo::new(self.connect().await?);
-            let (sender, connection) =
-                http2::handshake(TokioExecutor::new(), io).await.map_err(io::Error::other)?;
+            let (sender, connection) = builder.handshake(io).await.map_err(io::Error::other)?;
             tokio::spawn(connection);
             io::Result::Ok(sender)
         };
