@@ -1,6 +1,7 @@
 //! Reads a request target exactly as Go's `net/url` does, since the API server's reading decides.
 
 use std::borrow::Cow;
+use std::str::Utf8Chunk;
 
 use percent_encoding::percent_decode_str;
 
@@ -10,7 +11,17 @@ const ACCESS_TOKEN: &str = "access_token";
 pub fn unescape(text: &str) -> Option<Cow<'_, str>> {
     let is_escape =
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit));
-    text.split('%').skip(1).all(is_escape).then(|| percent_decode_str(text).decode_utf8_lossy())
+    text.split('%').skip(1).all(is_escape).then(|| {
+        percent_decode_str(text).decode_utf8().unwrap_or_else(|_| {
+            Cow::Owned(with_stray_bytes_replaced(&percent_decode_str(text).collect::<Vec<_>>()))
+        })
+    })
+}
+
+/// Go puts a U+FFFD for each byte that is not UTF-8, where Rust puts one for a whole cut character.
+fn with_stray_bytes_replaced(bytes: &[u8]) -> String {
+    let replaced = |chunk: Utf8Chunk| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len());
+    bytes.utf8_chunks().map(replaced).collect()
 }
 
 fn unescape_component(text: &str) -> Option<Cow<'_, str>> {
@@ -79,6 +90,11 @@ mod tests {
     fn pairs_that_go_ignores_are_ignored() {
         let parsed: Vec<_> = pairs("a=1;b=2&c=%zz&d=x+y%2B&&e").collect();
         assert_eq!(parsed, [("d".into(), "x y+".into()), ("e".into(), "".into())]);
+    }
+
+    #[test]
+    fn each_byte_of_a_cut_character_is_replaced() {
+        assert_eq!(unescape("a%E6%97/%FF%C3%A9").unwrap(), "a\u{fffd}\u{fffd}/\u{fffd}é");
     }
 
     #[test]
