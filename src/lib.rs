@@ -38,4 +38,8 @@ mod dev;
 
 mod cli;
 
+#[cfg(any(test, feature = "internals"))]
+#[doc(hidden)]
+pub mod internals;
+
 pub use cli::run;

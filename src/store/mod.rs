@@ -3,7 +3,7 @@
 //! A [`Backend`] holds the bytes, and a [`Directory`] answers questions about them.
 
 mod backend;
-mod codec;
+pub mod codec;
 mod directory;
 mod embedded;
 mod error;

@@ -1,5 +1,8 @@
 //! Protobuf values built byte by byte, so that they share no mistake with the decoder.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+
 use crate::model::stored::AccessToken;
 
 fn varint(mut value: u64) -> Vec<u8> {
@@ -52,4 +55,20 @@ pub fn user(name: &str, uid: &str) -> Vec<u8> {
 pub fn group(name: &str, users: &[&str]) -> Vec<u8> {
     let users: Vec<u8> = users.iter().flat_map(|user| field(1, user)).collect();
     envelope("Group", &[field(1, field(1, name)), field(2, users)])
+}
+
+prop_compose! {
+    pub fn tokens()(
+        [name, client_name, user_name, user_uid] in any::<[String; 4]>(),
+        created in 1..100_000_000_000_i64,
+        deleting: bool,
+        expires_in in 0..=i64::MAX,
+        scopes in vec(any::<String>(), 0..3),
+        inactivity_timeout_seconds: i32,
+    ) -> AccessToken {
+        AccessToken {
+            name, created, deleting, client_name, expires_in, scopes, user_name, user_uid,
+            inactivity_timeout_seconds,
+        }
+    }
 }

@@ -1,9 +1,7 @@
-use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::samples::{self, envelope, field, number};
+use super::samples::{self, envelope, field, number, tokens};
 use super::*;
 
 const OLD_TOKEN: &str = r#"{"kind":"OAuthAccessToken","apiVersion":"v1","metadata":{"name":"t","creationTimestamp":"2020-01-01T00:00:00Z","deletionTimestamp":null},"inactivityTimeoutSeconds":300,"scopes":null,"userName":"ann","userUID":"u1","later":{"z":[9007199254740993],"a":null}}"#;
@@ -97,30 +95,6 @@ fn a_protobuf_patch_leaves_exactly_one_timeout() {
     }
 }
 
-prop_compose! {
-    fn tokens()(
-        [name, client_name, user_name, user_uid] in any::<[String; 4]>(),
-        created in 1..100_000_000_000_i64,
-        deleting: bool,
-        expires_in in 0..=i64::MAX,
-        scopes in vec(any::<String>(), 0..3),
-        inactivity_timeout_seconds: i32,
-    ) -> AccessToken {
-        AccessToken {
-            name, created, deleting, client_name, expires_in, scopes, user_name, user_uid,
-            inactivity_timeout_seconds,
-        }
-    }
-}
-
-fn read_every_way(value: &[u8]) {
-    let _ = (decode_user(value), decode_group(value), decode_client(value));
-    if let Ok(patched) = with_inactivity_timeout(value, 7) {
-        let expected = AccessToken { inactivity_timeout_seconds: 7, ..decode_token(value).unwrap() };
-        assert_eq!(decode_token(&patched), Ok(expected));
-    }
-}
-
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
@@ -130,24 +104,6 @@ proptest! {
         for encode in [samples::token, |token: &AccessToken| encode_token(token).unwrap()] {
             prop_assert_eq!(decode_token(&encode(&token)), Ok(token.clone()));
             prop_assert_eq!(with_inactivity_timeout(&encode(&token), seconds), Ok(encode(&patched)));
-        }
-    }
-
-    #[test]
-    fn garbage_never_panics(garbage in vec(any::<u8>(), 0..64)) {
-        for start in ["", "{", "k8s\0", "k8s:enc:"] {
-            read_every_way(&[start.as_bytes(), &garbage].concat());
-        }
-        read_every_way(&envelope("", &[garbage]));
-    }
-
-    #[test]
-    fn a_damaged_token_never_panics(token in tokens(), at: Index, byte: u8) {
-        for mut value in [samples::token(&token), encode_token(&token).unwrap()] {
-            let at = at.index(value.len());
-            read_every_way(&value[..at]);
-            value[at] = byte;
-            read_every_way(&value);
         }
     }
 }
