@@ -14,6 +14,7 @@ mod certificates;
 mod configuration;
 mod credential_order;
 mod dev;
+mod differential;
 mod everyday_kubectl;
 mod forwarding;
 mod identity_headers;
