@@ -42,7 +42,7 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
     let Surroundings { upstream, store, streams, proxies } = surroundings;
     let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
     let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
-    let flow_control = Arc::new(FlowControl::new(&config.flow_control, &mut setup.faults));
+    let flow_control = Arc::new(FlowControl::new(&config.flow_control, setup));
     let cluster = Cluster::new(&config.upstream, upstream);
     let directory = store.map(|store| Directory::new(store, setup));
     let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);

@@ -33,7 +33,7 @@ struct Spec {
 }
 
 #[derive(Clone, Message, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Resource {
     #[prost(string, tag = "1")]
     namespace: String,
@@ -49,6 +49,17 @@ struct Resource {
     subresource: String,
     #[prost(string, tag = "7")]
     name: String,
+    #[prost(message, optional, tag = "8")]
+    field_selector: Option<Selector>,
+    #[prost(message, optional, tag = "9")]
+    label_selector: Option<Selector>,
+}
+
+#[derive(Clone, Message, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Selector {
+    #[prost(string, tag = "1")]
+    raw_selector: String,
 }
 
 #[derive(Clone, Message, Serialize, Deserialize)]
@@ -84,16 +95,29 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
     };
     let spec = wire::decode::<Review>(&body).and_then(|review| review.spec).ok_or_else(unreadable)?;
     let info = match (spec.resource_attributes.clone(), spec.non_resource_attributes.clone()) {
-        (Some(Resource { namespace, verb, group, version, resource, subresource, name }), None) => {
-            RequestInfo {
+        (
+            Some(Resource {
                 namespace,
-                verb: verb.into(),
-                api_version: version,
+                verb,
+                group,
+                version,
+                resource,
                 subresource,
                 name,
-                ..RequestInfo::resource("", &group, &resource)
-            }
-        }
+                field_selector,
+                label_selector,
+            }),
+            None,
+        ) => RequestInfo {
+            namespace,
+            verb: verb.into(),
+            api_version: version,
+            field_selector: field_selector.unwrap_or_default().raw_selector,
+            label_selector: label_selector.unwrap_or_default().raw_selector,
+            subresource,
+            name,
+            ..RequestInfo::resource("", &group, &resource)
+        },
         (None, Some(NonResource { path, verb })) => {
             RequestInfo { path, verb: verb.into(), ..RequestInfo::default() }
         }

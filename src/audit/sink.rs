@@ -14,6 +14,7 @@ use crate::telemetry::AuditMetrics;
 /// Besides `audit.queueSize`, since an event with bodies can be a thousand times a plain one.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 const MAX_BATCH: usize = 400;
+const MAX_BATCH_BYTES: usize = 1 << 20;
 /// After its gateway is gone, a sink that keeps failing gives up.
 const LAST_ATTEMPTS: usize = 10;
 
@@ -91,21 +92,39 @@ impl Backlog {
 }
 
 async fn write_out(mut queue: mpsc::UnboundedReceiver<Bytes>, output: Output, backlog: Arc<Backlog>) {
-    let mut batch = Vec::new();
+    let mut events = Vec::new();
     let mut last_attempts = 0..LAST_ATTEMPTS;
-    while queue.recv_many(&mut batch, MAX_BATCH).await > 0 {
+    while queue.recv_many(&mut events, MAX_BATCH).await > 0 {
+        let mut batches = vec![events.as_slice()];
         let (mut backoff, mut last_cause) = (Backoff::default(), String::new());
-        let was_written = loop {
-            let Err(failure) = output.write(&batch).await else { break true };
-            if failure.cause != last_cause {
-                tracing::error!(sink = output.name(), cause = failure.cause, "cannot write audit events");
-                last_cause = failure.cause;
+        while let Some(batch) = batches.pop() {
+            let is_too_large =
+                batch.len() > 1 && batch.iter().map(Bytes::len).sum::<usize>() > MAX_BATCH_BYTES;
+            if !is_too_large {
+                let Err(failure) = output.write(batch).await else {
+                    backlog.settle(batch, true);
+                    continue;
+                };
+                if failure.cause != last_cause {
+                    tracing::error!(sink = output.name(), cause = failure.cause, "cannot write audit events");
+                    last_cause = failure.cause;
+                }
+                if (failure.is_permanent && batch.len() == 1)
+                    || (queue.is_closed() && last_attempts.next().is_none())
+                {
+                    backlog.settle(batch, false);
+                    continue;
+                }
+                if !failure.is_permanent {
+                    backoff.wait().await;
+                    batches.push(batch);
+                    continue;
+                }
             }
-            if failure.is_permanent || (queue.is_closed() && last_attempts.next().is_none()) {
-                break false;
-            }
-            backoff.wait().await;
-        };
-        backlog.settle(&std::mem::take(&mut batch), was_written);
+            // Halved, so that one event that cannot be sent takes no other with it.
+            let (earlier, later) = batch.split_at(batch.len() / 2);
+            batches.extend([later, earlier]);
+        }
+        events.clear();
     }
 }

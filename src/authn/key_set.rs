@@ -1,6 +1,7 @@
 //! An issuer's keys: from files, or fetched and fetched again as they rotate.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -34,6 +35,7 @@ struct Remote {
     refetches: Bucket,
     /// How the last fetch went. Held during a fetch, so that those who need it share one.
     last_fetch: Mutex<Result<(), String>>,
+    is_failing: AtomicBool,
 }
 
 impl KeySet {
@@ -44,8 +46,10 @@ impl KeySet {
         Some(Self { keys, remote: None })
     }
 
-    /// The last good keys outlive an outage. `report` hears how each scheduled fetch went.
+    /// The last good keys outlive an outage, and a reload that leaves `origin` as it was.
+    /// `report` hears how each scheduled fetch went.
     pub fn fetched<F>(
+        origin: String,
         setup: &mut Setup,
         fetch: impl Fn() -> F + Send + Sync + 'static,
         mut report: impl FnMut(Result<(), String>) + Send + 'static,
@@ -53,11 +57,12 @@ impl KeySet {
     where
         F: Future<Output = Result<Jwks, String>> + Send + 'static,
     {
-        let keys = Watched::new(Vec::new());
+        let keys = setup.kept.get(origin, || Watched::new(Vec::new()));
         let remote = Arc::new(Remote {
             keys: keys.clone(),
             fetch: Box::new(move || Box::pin(fetch())),
             refetches: Bucket::new(REFETCH_INTERVAL, REFETCH_BURST),
+            is_failing: AtomicBool::new(false),
             last_fetch: Mutex::new(Err("not fetched yet".to_owned())),
         });
         let scheduled = remote.clone();
@@ -81,11 +86,20 @@ impl KeySet {
         let attempt = || (self.keys.witness(), jws.verify(&self.keys.get()));
         let (mut witness, mut verdict) = attempt();
         if let (Err(Unverified::UnknownKey), Some(remote)) = (&verdict, &self.remote) {
-            let mut last_fetch = remote.last_fetch.lock().await;
+            // Nobody queues behind an issuer that is not answering: its good tokens need the places.
+            let was_failing = remote.is_failing.load(Ordering::Relaxed);
+            let mut last_fetch = if was_failing {
+                remote.last_fetch.try_lock().map_err(|_| {
+                    Failure::unavailable("the JWT's key is unknown, and its issuer is not answering")
+                })?
+            } else {
+                remote.last_fetch.lock().await
+            };
+            let has_just_failed = !was_failing && last_fetch.is_err();
             if !witness.holds() {
                 (witness, verdict) = attempt();
             }
-            if verdict == Err(Unverified::UnknownKey) && remote.refetches.take().is_ok() {
+            if verdict == Err(Unverified::UnknownKey) && !has_just_failed && remote.refetches.take().is_ok() {
                 *last_fetch = remote.refresh().await;
                 (witness, verdict) = attempt();
             }
@@ -103,7 +117,9 @@ impl KeySet {
 
 impl Remote {
     async fn refresh(&self) -> Result<(), String> {
-        let keys = PublicKey::from_jwks((self.fetch)().await?);
+        let fetched = (self.fetch)().await;
+        self.is_failing.store(fetched.is_err(), Ordering::Relaxed);
+        let keys = PublicKey::from_jwks(fetched?);
         // A needless swap would drop every verdict that rests on these keys.
         if keys != **self.keys.get() {
             self.keys.set(keys);

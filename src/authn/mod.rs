@@ -119,7 +119,7 @@ impl Authenticate {
             tokens: Tokens::new(
                 authenticators,
                 FailureLimit::new(config.failure_limit, &mut setup.faults),
-                &setup.metrics,
+                setup,
             ),
             certificates: config.x509.as_ref().and_then(|x509| Certificates::new(x509, setup)),
             anonymous: config.anonymous.enabled.then(|| Arc::new(anonymous)),
@@ -140,7 +140,7 @@ impl Authenticate {
             };
             match verdict {
                 Err(failure) if !matches!(failure, Failure::Unavailable(_)) => {
-                    drop(first_failure.get_or_insert(failure))
+                    first_failure = first_failure.or(Some(failure));
                 }
                 decided => return decided,
             }

@@ -14,11 +14,13 @@ use super::failure_limit::FailureLimit;
 use super::jws::Jws;
 use super::{Failure, identity};
 use crate::model::{CredentialKind, Digest, Identity, User, Validity, sha256, unix_now};
-use crate::telemetry::{CacheMetrics, Metrics};
+use crate::runtime::Setup;
+use crate::telemetry::CacheMetrics;
 
 /// Some 200,000 ordinary identities.
 const ACCEPTED_BYTES: u64 = 256 << 20;
 const ACCEPTED_IDLE: Duration = Duration::from_secs(600);
+const ONCE_GOOD_ENTRIES: u64 = 200_000;
 const REJECTED_ENTRIES: u64 = 10_000;
 const INVALID_FOR: Duration = Duration::from_secs(2);
 /// Just long enough for everyone who waited on one failed lookup to share its result.
@@ -76,6 +78,8 @@ pub struct Tokens {
     /// Charged only for failed lookups. A client that loops on one expired token causes few, and
     /// so does not hold up the new tokens of others at its address.
     wasted_lookups: FailureLimit,
+    /// Tokens that have been accepted, before a reload too. It admits nobody; it only lifts that limit.
+    once_good: Arc<moka::sync::Cache<Key, ()>>,
     metrics: CacheMetrics,
 }
 
@@ -83,7 +87,7 @@ impl Tokens {
     pub fn new(
         authenticators: Vec<Box<dyn TokenAuthenticator>>,
         wasted_lookups: FailureLimit,
-        metrics: &Metrics,
+        setup: &Setup,
     ) -> Self {
         Self {
             authenticators: authenticators
@@ -102,7 +106,15 @@ impl Tokens {
                 .time_to_live(INVALID_FOR)
                 .build(),
             wasted_lookups,
-            metrics: metrics.cache("tokens"),
+            once_good: setup.kept.get("tokens".to_owned(), || {
+                Arc::new(
+                    moka::sync::Cache::builder()
+                        .max_capacity(ONCE_GOOD_ENTRIES)
+                        .eviction_policy(EvictionPolicy::lru())
+                        .build(),
+                )
+            }),
+            metrics: setup.metrics.cache("tokens"),
         }
     }
 
@@ -147,10 +159,13 @@ impl Tokens {
             }
             let token = Token { text: token, digest: key, jws: Jws::parse(token) };
             // A token that was good before is never held back for what others at its address did.
-            let limited_source = Some(source).filter(|_| entry.is_none());
+            let limited_source = Some(source).filter(|_| !self.once_good.contains_key(&key));
             let mut validity = Validity::default();
             let failure = match self.verify(&token, limited_source, &mut validity).await {
-                Ok(accepted) => return Ok(Op::Put(Arc::new(accepted))),
+                Ok(accepted) => {
+                    self.once_good.insert(key, ());
+                    return Ok(Op::Put(Arc::new(accepted)));
+                }
                 Err(failure) => failure,
             };
             let life = match failure {

@@ -8,7 +8,7 @@ use moka::sync::Cache;
 use crate::config::{self, Faults, FlowMatch};
 use crate::model::rbac::path_matches;
 use crate::model::{Call, Refusal, Stage};
-use crate::runtime::{Bucket, Counts};
+use crate::runtime::{Bucket, Counts, Setup};
 
 const TRACKED_USERS: u64 = 100_000;
 /// A rule's refusals are immediate up to this rate. Past it each waits a little, or a client that
@@ -18,7 +18,7 @@ const PROMPT_REFUSAL_BURST: u32 = 200;
 const REFUSAL_DELAY: Duration = Duration::from_millis(250);
 
 pub struct FlowControl {
-    rules: Vec<Rule>,
+    rules: Vec<Arc<Rule>>,
 }
 
 struct Rule {
@@ -37,15 +37,22 @@ struct RateLimit {
 }
 
 impl FlowControl {
-    pub fn new(config: &config::FlowControl, faults: &mut Faults) -> Self {
+    pub fn new(config: &config::FlowControl, setup: &mut Setup) -> Self {
+        let Setup { faults, kept, .. } = setup;
         if config.max_streams_per_user == 0 {
             faults.add("flowControl.maxStreamsPerUser", "must be at least 1");
         }
-        let rules = config
-            .rules
-            .iter()
-            .enumerate()
-            .map(|(index, rule)| Rule::new(rule, format!("flowControl.rules[{index}]"), faults));
+        for (index, rule) in config.rules.iter().enumerate() {
+            if !rule.name.is_empty() && config.rules[..index].iter().any(|earlier| earlier.name == rule.name)
+            {
+                faults.add(format!("flowControl.rules[{index}].name"), "is used twice");
+            }
+        }
+        let rules = config.rules.iter().enumerate().map(|(index, rule)| {
+            let built = Rule::new(rule, format!("flowControl.rules[{index}]"), faults);
+            // A rule that a reload leaves as it was keeps its counts.
+            kept.get(format!("{} {rule:?}", built.name), || Arc::new(built))
+        });
         Self { rules: rules.collect() }
     }
 
@@ -53,11 +60,13 @@ impl FlowControl {
     /// uses up no other rule's allowance.
     fn admit(&self, call: &mut Call) -> Result<(), (&Rule, &'static str, Duration)> {
         let (mut slots, mut buckets) = (Vec::new(), Vec::new());
-        for rule in self.rules.iter().filter(|rule| matches(&rule.selector, call)) {
+        for rule in self.rules.iter().map(Arc::as_ref).filter(|rule| matches(&rule.selector, call)) {
             let key = if rule.per_user { call.account() } else { "".into() };
             // A watch would hold its slot for hours, so streams count only where a rule says so.
-            if let Some((limit, counts)) =
-                rule.concurrency.as_ref().filter(|_| !call.is_stream() || rule.selector.streams.is_some())
+            if let Some((limit, counts)) = rule
+                .concurrency
+                .as_ref()
+                .filter(|_| !call.info.is_long_running() || rule.selector.streams.is_some())
             {
                 slots.push(counts.take(&key, *limit).ok_or((rule, "concurrency", Duration::ZERO))?);
             }
@@ -156,7 +165,7 @@ fn matches(selector: &FlowMatch, call: &Call) -> bool {
     };
     let (user, info) = (call.subject(), &call.info);
     let is_about_resources = !selector.api_groups.is_empty() || !selector.resources.is_empty();
-    selector.streams.is_none_or(|streams| streams == call.is_stream())
+    selector.streams.is_none_or(|streams| streams == call.info.is_long_running())
         && fits(&selector.users, &user.name)
         && (selector.groups.is_empty() || user.groups.iter().any(|group| fits(&selector.groups, group)))
         && fits(&selector.verbs, &info.verb)

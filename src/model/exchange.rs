@@ -154,9 +154,4 @@ impl Call {
             subject.name.as_str().into()
         }
     }
-
-    /// Whether this is a watch, a log, a tunnel or the like, rather than a short request.
-    pub fn is_stream(&self) -> bool {
-        self.exchange.upgrade.is_some() || self.info.is_long_running()
-    }
 }

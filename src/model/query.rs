@@ -1,17 +1,27 @@
 //! Reads a request target exactly as Go's `net/url` does, since the API server's reading decides.
 
 use std::borrow::Cow;
+use std::str::Utf8Chunk;
 
 use percent_encoding::percent_decode_str;
 
-const REDACTED: &str = "oauthaccesstokens/REDACTED";
 const ACCESS_TOKEN: &str = "access_token";
 
 /// Decodes percent escapes. `None` if one is malformed.
 pub fn unescape(text: &str) -> Option<Cow<'_, str>> {
     let is_escape =
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit));
-    text.split('%').skip(1).all(is_escape).then(|| percent_decode_str(text).decode_utf8_lossy())
+    text.split('%').skip(1).all(is_escape).then(|| {
+        percent_decode_str(text).decode_utf8().unwrap_or_else(|_| {
+            Cow::Owned(with_stray_bytes_replaced(&percent_decode_str(text).collect::<Vec<_>>()))
+        })
+    })
+}
+
+/// Go puts a U+FFFD for each byte that is not UTF-8, where Rust puts one for a whole cut character.
+fn with_stray_bytes_replaced(bytes: &[u8]) -> String {
+    let replaced = |chunk: Utf8Chunk| chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len());
+    bytes.utf8_chunks().map(replaced).collect()
 }
 
 fn unescape_component(text: &str) -> Option<Cow<'_, str>> {
@@ -53,20 +63,28 @@ pub fn without_access_token(target: &str) -> Cow<'_, str> {
 /// The request target as it may be logged or audited. Besides `access_token`, it hides the token
 /// that `oc logout` puts in the path when that token is not of the hashed kind.
 pub fn redacted(target: &str) -> Cow<'_, str> {
-    let target = without_access_token(target);
-    let path = percent_decode_str(target.split('?').next().unwrap_or_default()).decode_utf8_lossy();
-    match path.split_once("oauthaccesstokens/") {
-        Some((collection, name)) if !name.starts_with("sha256~") => {
-            Cow::Owned(format!("{collection}{REDACTED}"))
-        }
-        _ => target,
-    }
+    token_collection(target)
+        .map_or_else(|| without_access_token(target), |collection| format!("{collection}/REDACTED").into())
 }
 
 /// Whether [`redacted`] hid a token in this target's path. Nothing that names the object may then
 /// be logged either.
 pub fn is_redacted(target: &str) -> bool {
-    target.ends_with(REDACTED)
+    token_collection(target).is_some()
+}
+
+/// The path up to the resource, if what follows may be a token. Only the resource's own position
+/// counts, or a caller could blank their audit trail by naming an object after it.
+fn token_collection(target: &str) -> Option<String> {
+    let path = percent_decode_str(target.split('?').next()?).decode_utf8_lossy();
+    let segments: Vec<&str> = path.trim_matches('/').split('/').take(5).collect();
+    let (collection, name) = match segments[..] {
+        ["apis", _, _, _, name] => (&segments[..4], name),
+        ["oapi", _, _, name, ..] => (&segments[..3], name),
+        _ => return None,
+    };
+    let holds_tokens = matches!(collection.last(), Some(&("oauthaccesstokens" | "useroauthaccesstokens")));
+    (holds_tokens && !name.starts_with("sha256~")).then(|| format!("/{}", collection.join("/")))
 }
 
 /// Wider than what authenticates: a token in a mistyped parameter is still a secret.
@@ -89,9 +107,21 @@ mod tests {
     }
 
     #[test]
+    fn each_byte_of_a_cut_character_is_replaced() {
+        assert_eq!(unescape("a%E6%97/%FF%C3%A9").unwrap(), "a\u{fffd}\u{fffd}/\u{fffd}é");
+    }
+
+    #[test]
     fn a_token_in_the_path_is_not_logged() {
-        assert_eq!(redacted("/v1/oauthaccesstokens/S?access_token=S"), "/v1/oauthaccesstokens/REDACTED");
-        assert_eq!(redacted("/v1/oauthaccesstokens/sha256~name"), "/v1/oauthaccesstokens/sha256~name");
+        let tokens = "/apis/oauth.openshift.io/v1/oauthaccesstokens";
+        assert_eq!(redacted(&format!("{tokens}/S?access_token=S")), format!("{tokens}/REDACTED"));
+        for innocent in [
+            &format!("{tokens}/sha256~name"),
+            "/api/v1/namespaces/a/pods/oauthaccesstokens/exec?command=sh",
+            "/api/v1/pods?x=oauthaccesstokens/REDACTED",
+        ] {
+            assert!(redacted(innocent) == innocent && !is_redacted(innocent), "{innocent}");
+        }
     }
 
     #[test]

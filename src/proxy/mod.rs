@@ -73,8 +73,10 @@ impl Proxy {
         self.forwarding.add_identity(&mut call)?;
         let is_anonymous = call.caller.user.is_anonymous();
         let delivery = self.delivery(&call);
-        let stream =
-            delivery.stream.then(|| self.streams.open(&call, self.max_streams_per_user)).transpose()?;
+        // Any request can ask for an upgrade. Until it gets one, it is held to a short one's limits.
+        let stream = (delivery.stream || delivery.upgrade)
+            .then(|| self.streams.open(&call, self.max_streams_per_user))
+            .transpose()?;
         let Exchange { http: mut request, record, upgrade, held, .. } = *call.exchange;
         // HTTP/2 has pings.
         let pace = if request.version() == Version::HTTP_2 {
@@ -92,7 +94,8 @@ impl Proxy {
         }
 
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
-        let sent = self.in_time(stream.as_ref(), client.send(request, delivery)).await?;
+        let sent =
+            self.in_time(stream.as_ref().filter(|_| delivery.stream), client.send(request, delivery)).await?;
         let mut response = sent.map_err(|error| refusal_for(error, delivery))?;
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
@@ -110,7 +113,7 @@ impl Proxy {
             }
             (status, _, stream) => {
                 remove_hop_by_hop(response.headers_mut());
-                let Some(stream) = stream else {
+                let Some(stream) = stream.filter(|_| delivery.stream) else {
                     return Ok(response.map(|body| reply::short(body, held, self.request_timeout)));
                 };
                 let has_events = call.info.verb == "watch"
@@ -143,7 +146,8 @@ impl Proxy {
     }
 
     fn delivery(&self, call: &Call) -> Delivery {
-        let (info, upgrade, stream) = (&call.info, call.exchange.upgrade.is_some(), call.is_stream());
+        let (info, upgrade, stream) =
+            (&call.info, call.exchange.upgrade.is_some(), call.info.is_long_running());
         let is_read = matches!(*call.exchange.http.method(), Method::GET | Method::HEAD);
         // A GET can also open a shell, or do anything at all behind a proxy subresource.
         let repeatable = is_read && !info.is_proxied() && (!upgrade || info.verb == "watch");
@@ -154,7 +158,7 @@ impl Proxy {
             upgrade,
             repeatable,
             from_api_server,
-            read_ahead: repeatable && from_api_server && !stream && info.subresource.is_empty(),
+            read_ahead: repeatable && from_api_server && !stream && !upgrade && info.subresource.is_empty(),
         }
     }
 }

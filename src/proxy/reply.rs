@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::{Body as _, Frame, SizeHint};
+use http_body::{Frame, SizeHint};
 use tokio::time::{Instant, Sleep};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
@@ -15,8 +15,6 @@ use crate::runtime::cut;
 use crate::streams::{Framing, Progress, Stream};
 use crate::upstream::Reply;
 
-/// A reply this small costs less to hold than to watch.
-const SMALL_BYTES: u64 = 16 << 10;
 /// How long a stream that must end may take to reach the end of a message.
 const CLOSING_GRACE: Duration = Duration::from_millis(500);
 
@@ -24,11 +22,9 @@ type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// A short request's reply. It is cut once it has not moved for `stall_limit`.
 pub fn short(reply: Reply, held: Held, stall_limit: Duration) -> Body {
-    let progress =
-        reply.size_hint().upper().is_none_or(|length| length > SMALL_BYTES).then(Progress::starting);
-    if let Some(progress) = progress.clone() {
-        cut::when(async move { progress.stands_still_for(stall_limit).await });
-    }
+    let progress = Progress::starting();
+    let watched = progress.clone();
+    cut::when(async move { watched.stands_still_for(stall_limit).await });
     Body::boxed(Relayed { reply, progress, streaming: None, _held: held })
 }
 
@@ -53,17 +49,12 @@ pub fn streaming(reply: Reply, framing: Framing, stream: Stream, held: Held, pac
         keep_alive,
         stream,
     };
-    Body::boxed(Relayed {
-        reply,
-        progress: Some(progress),
-        streaming: Some(Box::new(streaming)),
-        _held: held,
-    })
+    Body::boxed(Relayed { reply, progress, streaming: Some(Box::new(streaming)), _held: held })
 }
 
 struct Relayed {
     reply: Reply,
-    progress: Option<Progress>,
+    progress: Progress,
     streaming: Option<Box<Streaming>>,
     _held: Held,
 }
@@ -126,8 +117,8 @@ impl http_body::Body for Relayed {
             }
             _ => {}
         }
-        if let (Poll::Ready(_), Some(progress)) = (&polled, &this.progress) {
-            progress.moved();
+        if polled.is_ready() {
+            this.progress.moved();
         }
         polled
     }
@@ -143,8 +134,6 @@ impl http_body::Body for Relayed {
 
 impl Drop for Relayed {
     fn drop(&mut self) {
-        if let Some(progress) = &self.progress {
-            progress.finish();
-        }
+        self.progress.finish();
     }
 }

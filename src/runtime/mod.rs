@@ -7,6 +7,7 @@ mod backoff;
 mod bucket;
 mod counts;
 pub mod cut;
+mod kept;
 mod readiness;
 mod watched;
 
@@ -18,6 +19,7 @@ pub use backoff::Backoff;
 pub use bucket::Bucket;
 pub use counts::{Counted, Counts};
 use futures_util::future::BoxFuture;
+pub use kept::Kept;
 pub use readiness::{Freshness, Readiness};
 pub use watched::Watched;
 
@@ -31,12 +33,13 @@ pub struct Setup {
     pub folder: PathBuf,
     pub metrics: Arc<Metrics>,
     pub readiness: Readiness,
+    pub kept: Kept,
     jobs: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Setup {
     pub fn new(folder: PathBuf, faults: Faults, metrics: Arc<Metrics>, readiness: Readiness) -> Self {
-        Self { faults, folder, metrics, readiness, jobs: Vec::new() }
+        Self { faults, folder, metrics, readiness, kept: Kept::default(), jobs: Vec::new() }
     }
 
     /// Queues work that runs for as long as the gateway does.

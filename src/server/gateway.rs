@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use crate::config::{Config, Faults, Serving};
 use crate::layers::TrustedProxies;
 use crate::pipeline::{self, Pipeline, Surroundings};
-use crate::runtime::{Readiness, Setup, Watched};
+use crate::runtime::{Kept, Readiness, Setup, Watched};
 use crate::store::{Backend, StoreError};
 use crate::streams::Streams;
 use crate::telemetry::Metrics;
@@ -26,6 +26,7 @@ pub struct Gateway {
     pub streams: Arc<Streams>,
     servers: Arc<[Arc<Server>]>,
     store: Option<Backend>,
+    kept: Kept,
     /// Dropping the gateway ends them.
     jobs: JoinSet<()>,
 }
@@ -37,7 +38,8 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// One that is to replace `running` takes over its metrics, its open streams and its store.
+    /// One that is to replace `running` takes over its metrics, its open streams, its store
+    /// and whatever its parts have kept.
     pub fn load(file: &Path, running: Option<&Gateway>) -> Result<Self, Faults> {
         let mut faults = Faults::default();
         let Some(config) = Config::load(file, &mut faults) else {
@@ -51,6 +53,9 @@ impl Prepared {
         let streams = running.map_or_else(|| Streams::new(&metrics), |running| running.streams.clone());
         let readiness = Readiness::new(config.upstream.max_staleness.0);
         let mut setup = Setup::new(config.folder.clone(), faults, metrics.clone(), readiness.clone());
+
+        let kept = running.map(|running| running.kept.clone()).unwrap_or_default();
+        setup.kept = kept.clone();
 
         let tls = tls::server::settings(&config, &mut setup);
         let proxies = TrustedProxies::new(&config.serving, &mut setup.faults);
@@ -77,6 +82,7 @@ impl Prepared {
                     streams,
                     servers,
                     store,
+                    kept,
                     jobs: JoinSet::new(),
                 };
                 Ok(Self { gateway, setup })

@@ -162,12 +162,11 @@ impl Client {
             })?;
         }
         if delivery.from_api_server && Reply::says_shutting_down(&mut response).await {
-            let error = UpstreamError::NotProcessed {
+            // Not ejected: it may only be relaying the words of an aggregated server.
+            return Err(UpstreamError::NotProcessed {
                 server: server.name.clone(),
                 cause: "it is shutting down".to_owned(),
-            };
-            server.eject(&error);
-            return Err(error);
+            });
         }
         Ok(response)
     }

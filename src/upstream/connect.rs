@@ -107,7 +107,11 @@ async fn start_http2(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -
         let mut connection = pin!(connection);
         std::future::poll_fn(|cx| {
             let state = connection.as_mut().poll(cx);
-            published.store(connection.current_max_send_streams().clamp(1, MAX_STREAMS), Ordering::Relaxed);
+            // At the limit hyper parks a request, and would not tell us that a GOAWAY left it unsent.
+            published.store(
+                connection.current_max_send_streams().saturating_sub(2).clamp(1, MAX_STREAMS),
+                Ordering::Relaxed,
+            );
             state
         })
         .await

@@ -62,7 +62,8 @@ impl Upstream {
             None => anonymous.clone(),
         };
 
-        let servers: Arc<[Arc<Server>]> = endpoints?.into_iter().map(Server::new).collect();
+        let servers: Arc<[Arc<Server>]> =
+            endpoints?.into_iter().map(|endpoint| Server::new(endpoint, &setup.kept)).collect();
         let client = |credential| Client::new(servers.clone(), credential, setup.metrics.clone());
         let upstream = Self {
             own: if config.is_cluster() { Some(Arc::new(client(own?))) } else { None },

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::{Client, Endpoint};
+use crate::runtime::Kept;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,19 +33,21 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(endpoint: Endpoint) -> Arc<Self> {
+    pub(super) fn new(endpoint: Endpoint, kept: &Kept) -> Arc<Self> {
+        // Streams opened before a reload must hear of it from the new health check.
+        let silent = kept.get(endpoint.to_string(), Arc::default);
         Arc::new(Self {
             name: endpoint.to_string(),
             endpoint,
             health: UNCHECKED.into(),
             load: Default::default(),
-            silent: Arc::default(),
+            silent,
         })
     }
 
     /// One that no health check watches. It is never ejected, since nothing would bring it back.
     pub fn unchecked(endpoint: Endpoint) -> Arc<Self> {
-        let server = Self::new(endpoint);
+        let server = Self::new(endpoint, &Kept::default());
         server.health.store(NEVER_CHECKED, Ordering::Relaxed);
         server
     }

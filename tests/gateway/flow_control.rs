@@ -29,6 +29,20 @@ fn a_rate_is_shared_or_per_user_and_its_refusal_says_when_to_return() {
 }
 
 #[test]
+fn a_reload_forgets_neither_what_was_spent_nor_which_tokens_were_good() {
+    let upstream = StandIn::start(Mode::Plain);
+    let rules = json!([{"match": {"users": ["alice"]}, "rate": rate(1)}]);
+    let mut gateway = upstream
+        .gateway(json!({"flowControl": {"rules": rules}, "authentication": {"failureLimit": rate(1)}}));
+    let clients = [gateway.client(&staff_certificate()), gateway.bearer(&staff_token("known"))];
+    assert_eq!(clients.each_ref().map(|client| client.get("/x").status()), [200, 200]);
+    gateway.process.signal(rustix::process::Signal::HUP);
+    until("it has reloaded", || gateway.log().contains("reloaded the configuration"));
+    assert_eq!(["a", "b"].map(|guess| gateway.bearer(guess).get("/x").status()), [401, 429]);
+    assert_eq!(clients.map(|client| client.get("/x").status()), [429, 200]);
+}
+
+#[test]
 fn asking_to_act_as_others_spends_the_callers_own_rate() {
     let (_upstream, _gateway, [alice, _]) = setup(json!({"rules": [{"rate": rate(2), "perUser": true}]}));
     assert_eq!(
@@ -71,6 +85,7 @@ fn a_place_is_held_until_the_last_byte_and_watches_take_none() {
     let feed = upstream.held().stream();
     let reply = pending.stream();
     assert!(alice.get("/x").send().refused(429).contains("concurrency limit"));
+    alice.speaking(Version::HTTP_11).get("/api/v1/pods").headers(&UPGRADE_TO_WEBSOCKET).send().refused(429);
     bob.get("/x").send().ok();
     drop(feed);
     reply.rest().unwrap();

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use crate::support::*;
 
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
@@ -63,6 +64,36 @@ fn a_client_that_resets_stream_after_stream_is_cut_off() {
     let _ = std::io::Write::write_all(&mut socket, &resets.flatten().collect::<Vec<u8>>());
     socket.rest();
     bystander.get("/x").send().ok();
+}
+
+#[test]
+fn a_client_that_takes_no_byte_of_a_small_reply_does_not_keep_its_place() {
+    let upstream = StandIn::start(Mode::Plain);
+    let gateway = upstream.gateway(
+        json!({"upstream": {"requestTimeout": "3s"}, "flowControl": {"rules": [{"concurrency": 1}]}}),
+    );
+    let mut socket = http2(&gateway);
+    let no_window = frame(SETTINGS, 0, 0, &[0, 4, 0, 0, 0, 0]);
+    // A POST, whose body the stand-in sends back.
+    let post = frame(
+        HEADERS,
+        0x04,
+        1,
+        &[
+            b"\x83\x87\x04\x02/x\x01\x01a\x0f\x08".as_slice(),
+            &hpack_text(&format!("Bearer {}", staff_token("a"))),
+        ]
+        .concat(),
+    );
+    socket.send([no_window, post, frame(DATA, 0x01, 1, b"echo")].concat());
+    until("it has been forwarded", || !upstream.take().is_empty());
+    until("its place is free", || gateway.anonymous().get("/public").status() == 200);
+}
+
+/// A literal of 255 to 16,510 bytes.
+fn hpack_text(text: &str) -> Vec<u8> {
+    let rest = text.len() - 127;
+    [&[127, 0x80 | (rest % 128) as u8, (rest / 128) as u8], text.as_bytes()].concat()
 }
 
 #[test]

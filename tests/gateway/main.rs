@@ -16,6 +16,7 @@ mod certificates;
 mod configuration;
 mod credential_order;
 mod dev;
+mod differential;
 mod embedded_store;
 mod everyday_kubectl;
 mod failover;

@@ -42,6 +42,7 @@ pub fn keys(config: &config::Issuer, field: &str, setup: &mut Setup) -> Option<K
         check_url("discoveryURL", &config.discovery_url);
         config.discovery_url.clone()
     };
+    let origin = format!("{} {url} {}", config.url, config.certificate_authority);
     let authority = Some(&config.certificate_authority).filter(|pem| !pem.is_empty());
     let authority =
         authority.map(|pem| Source::inline(format!("{field}.certificateAuthority"), pem.clone().into()));
@@ -60,7 +61,7 @@ pub fn keys(config: &config::Issuer, field: &str, setup: &mut Setup) -> Option<K
         }
         last = Some(fetched);
     };
-    Some(KeySet::fetched(setup, move || discovery.clone().fetch(), report))
+    Some(KeySet::fetched(origin, setup, move || discovery.clone().fetch(), report))
 }
 
 impl Discovery {

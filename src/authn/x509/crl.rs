@@ -26,24 +26,22 @@ struct Revoked {
 
 impl Lists {
     /// Each list must be signed by one of `authorities`. Any other would revoke nothing, silently.
-    pub fn parse(authorities: &File, files: &[File], faults: &mut Faults) -> Option<Self> {
+    pub fn parse(authorities: &File, file: &File, faults: &mut Faults) -> Option<Self> {
         let authorities = pem::certificates(authorities, faults)?;
         let authorities: Vec<_> =
             authorities.iter().filter_map(|der| Some(parse_x509_certificate(der).ok()?.1)).collect();
         let mut lists = Self::default();
-        for file in files {
-            // CAs publish their lists in DER.
-            if file.bytes.first() == Some(&DER_SEQUENCE) && !file.bytes.is_ascii() {
-                file.check(faults, lists.add(&file.bytes, &authorities));
-                continue;
-            }
-            for (line, der) in pem::numbered_blocks::<CertificateRevocationListDer>(file, "X509 CRL", faults)
-                .into_iter()
-                .flatten()
-            {
-                if let Err(problem) = lists.add(&der, &authorities) {
-                    file.fault_at(faults, line, problem);
-                }
+        // CAs publish their lists in DER.
+        if file.bytes.first() == Some(&DER_SEQUENCE) && !file.bytes.is_ascii() {
+            file.check(faults, lists.add(&file.bytes, &authorities));
+            return Some(lists);
+        }
+        for (line, der) in pem::numbered_blocks::<CertificateRevocationListDer>(file, "X509 CRL", faults)
+            .into_iter()
+            .flatten()
+        {
+            if let Err(problem) = lists.add(&der, &authorities) {
+                file.fault_at(faults, line, problem);
             }
         }
         Some(lists)

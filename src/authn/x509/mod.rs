@@ -25,7 +25,7 @@ const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 
 pub struct Certificates {
     authorities: Arc<Watched<Vec<Authority>>>,
-    revoked: Arc<Watched<crl::Lists>>,
+    revoked: Vec<Arc<Watched<crl::Lists>>>,
     denied: Arc<Watched<DenyList>>,
     /// Marks this authenticator's verdicts on a connection.
     mark: Arc<()>,
@@ -44,9 +44,15 @@ impl Certificates {
             );
             Some(authorities)
         });
-        // Each on its own, so that a broken list can never hold up the removal of a CA.
-        let lists = [vec![source], setup.listed("authentication.x509.crlFiles", &config.crl_files)].concat();
-        let revoked = setup.watch(lists, |files, faults| crl::Lists::parse(&files[0], &files[1..], faults));
+        // Each on its own, so that a broken list can never hold up another, or the removal of a CA.
+        let lists = setup.listed("authentication.x509.crlFiles", &config.crl_files).into_iter();
+        let revoked: Vec<_> = lists
+            .map(|list| {
+                setup.watch(vec![source.clone(), list], |files, faults| {
+                    crl::Lists::parse(&files[0], &files[1], faults)
+                })
+            })
+            .collect();
         let deny_list = config
             .deny_list_file
             .iter()
@@ -56,7 +62,7 @@ impl Certificates {
         });
         Some(Self {
             authorities: authorities?,
-            revoked: revoked?,
+            revoked: revoked.into_iter().collect::<Option<_>>()?,
             denied: denied?,
             mark: Arc::default(),
             algorithms: tls::provider().signature_verification_algorithms,
@@ -126,14 +132,14 @@ impl Certificates {
     }
 
     fn check_chain(&self, chain: &[Vec<u8>], now: i64, validity: &mut Validity) -> Result<(), Failure> {
-        validity.rests_on(self.revoked.witness());
+        self.revoked.iter().for_each(|lists| validity.rests_on(lists.witness()));
         validity.rests_on(self.denied.witness());
         for der in chain {
             let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(Failure::invalid)?;
             if self.denied.get().holds(der, &certificate) {
                 return Err(Failure::invalid(format_args!("{} is on the deny list", certificate.subject())));
             }
-            self.revoked.get().check(&certificate, now, validity)?;
+            self.revoked.iter().try_for_each(|lists| lists.get().check(&certificate, now, validity))?;
             validity.ends_by(certificate.validity().not_after.timestamp() + 1);
         }
         Ok(())
