@@ -1,5 +1,6 @@
 //! The authorizers in order. The first allow or deny ends the chain.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -145,6 +146,7 @@ impl Chain {
             Some(hint) if refusal.code() == http::StatusCode::FORBIDDEN => refusal.with_advice(hint),
             _ => refusal,
         };
+        let info = &*permission_for(info);
         let reason =
             self.decide_observed(user, info, observe).await.into_result(user, info).map_err(with_hint)?;
         if upgrade && let Some(create) = create_permission(info) {
@@ -157,7 +159,7 @@ impl Chain {
     }
 
     pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
-        self.decide_observed(user, info, &mut |_, _, _| {}).await
+        self.decide_observed(user, &permission_for(info), &mut |_, _, _| {}).await
     }
 
     async fn decide_observed(&self, user: &User, info: &RequestInfo, observe: Observer<'_>) -> Decision {
@@ -172,13 +174,6 @@ impl Chain {
                 Decision::Allow(Arc::new("anyone may explain their own access")),
             );
         }
-        let as_review;
-        let info = if info.verb == "create" && info.is_for(explanation::GROUP, explanation::SUBJECT_LISTS) {
-            as_review = super::review_permission();
-            &as_review
-        } else {
-            info
-        };
         if !user.scopes().is_empty() {
             match scopes::narrow(user.scopes(), info, &self.rbac) {
                 Some(refused) => return answered("scopes", refused),
@@ -215,6 +210,14 @@ impl Chain {
         }
         outage.map_or_else(|| Decision::NoOpinion(reasons.join("\n")), Decision::Unavailable)
     }
+}
+
+/// The right that a request takes, which is also the one that its refusal must name.
+fn permission_for(info: &RequestInfo) -> Cow<'_, RequestInfo> {
+    if info.verb == "create" && info.is_for(explanation::GROUP, explanation::SUBJECT_LISTS) {
+        return Cow::Owned(super::review_permission());
+    }
+    Cow::Borrowed(info)
 }
 
 #[async_trait]
