@@ -10,11 +10,11 @@ use super::Failure;
 use super::action::Action;
 use super::remote::{Options, Output, Remote};
 use crate::model::explanation::{
-    Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec,
+    Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, Step,
     SubjectList, VERSION,
 };
 use crate::model::rbac::{PolicyRule, Subject};
-use crate::model::{CredentialKind, RequestInfo, User};
+use crate::model::{CredentialKind, RequestInfo, User, names};
 
 #[derive(Args)]
 pub struct Explain {
@@ -57,7 +57,7 @@ async fn ask<T: DeserializeOwned>(
     let remote = Remote::connect(options).await?;
     // An exec is of use only as an upgrade, and on other requests it changes nothing.
     let spec =
-        Spec { user, attributes: Some(action.resolve(&remote).await), upgrade: true, ..Spec::default() };
+        Spec { user, attributes: Some(action.resolve(&remote).await?), upgrade: true, ..Spec::default() };
     let mut answer: Value =
         remote.create(&format!("/apis/{GROUP}/{VERSION}/{resource}"), &Question { spec }).await?;
     let status = answer.get_mut("status").map(Value::take).unwrap_or_default();
@@ -99,18 +99,7 @@ fn explanation_lines(explanation: &Explanation) -> Vec<String> {
     lines.extend([format!("Request:  {}", describe_request(request_info)), String::new()]);
 
     for step in steps {
-        let answer = match step.answer {
-            Answer::Allow => "allows",
-            Answer::Deny => "denies",
-            Answer::NoOpinion => "has no opinion",
-            Answer::Unavailable => "cannot be asked now",
-        };
-        let also = if step.verb == request_info.verb {
-            String::new()
-        } else {
-            format!(" on {}, which a tunnel also needs", step.verb)
-        };
-        lines.push(format!("{} {answer}{also}", step.authorizer));
+        lines.push(headline(step, &request_info.verb));
         if step.rules.iter().all(|rule| !rule.lacks.is_empty()) {
             lines.extend(step.reason.lines().map(|line| format!("  {line}")));
         }
@@ -124,9 +113,31 @@ fn explanation_lines(explanation: &Explanation) -> Vec<String> {
     lines
 }
 
+fn headline(step: &Step, verb: &str) -> String {
+    let who = match step.authorizer.as_str() {
+        "scopes" => "The token's scope",
+        "Delegate" => "Delegate (the API server)",
+        "built-in policy" => "The built-in policy",
+        names::MASTERS => "Membership of system:masters",
+        mode => mode,
+    };
+    let answer = match step.answer {
+        Answer::Allow => "allows",
+        Answer::Deny => "denies",
+        Answer::NoOpinion if step.authorizer == "scopes" => "does not rule out",
+        Answer::NoOpinion => "does not allow",
+        Answer::Unavailable => "cannot now be asked about",
+    };
+    if step.verb == verb {
+        format!("{who} {answer} it")
+    } else {
+        format!("{who} {answer} {}, which a tunnel also needs", step.verb)
+    }
+}
+
 fn rule_lines(bound: &BoundRule) -> Vec<String> {
     let BoundRule { subject, binding, role, rule, lacks } = bound;
-    let lead = if lacks.is_empty() { "by" } else { "near:" };
+    let lead = if lacks.is_empty() { "through" } else { "near miss:" };
     let mut lines = vec![
         format!(
             "  {lead} {}, which gives {} {} to {}",

@@ -3,6 +3,7 @@
 use clap::Args;
 use serde::Deserialize;
 
+use super::Failure;
 use super::remote::Remote;
 use crate::model::RequestInfo;
 
@@ -60,10 +61,10 @@ struct Resource {
 }
 
 impl Action {
-    pub async fn resolve(self, remote: &Remote) -> RequestInfo {
+    pub async fn resolve(self, remote: &Remote) -> Result<RequestInfo, Failure> {
         let verb = self.verb.to_lowercase().into();
         if self.resource.starts_with('/') {
-            return RequestInfo { verb, path: self.resource, ..RequestInfo::default() };
+            return Ok(RequestInfo { verb, path: self.resource, ..RequestInfo::default() });
         }
         let (qualified, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
         let qualified = qualified.to_lowercase();
@@ -92,20 +93,25 @@ impl Action {
                 info.api_group = group.unwrap_or("*").to_owned();
                 true
             }
-            _ => discover(remote, resource, group, &mut info).await,
+            _ => discover(remote, resource, group, &mut info).await?,
         };
         if !is_namespaced {
             // A request for one namespace counts as inside it.
             info.namespace = if info.is_for("", "namespaces") { info.name.clone() } else { String::new() };
         }
-        info
+        Ok(info)
     }
 }
 
 /// Fills in the resource's full name, and says whether it is namespaced.
-async fn discover(remote: &Remote, name: &str, group: Option<&str>, info: &mut RequestInfo) -> bool {
+async fn discover(
+    remote: &Remote,
+    name: &str,
+    group: Option<&str>,
+    info: &mut RequestInfo,
+) -> Result<bool, Failure> {
     for path in ["/api", "/apis"] {
-        let Discovery { items } = remote.get(path, AGGREGATED_DISCOVERY).await.unwrap_or_default();
+        let Discovery { items } = remote.get(path, AGGREGATED_DISCOVERY).await?.unwrap_or_default();
         for Group { metadata, versions } in
             items.iter().filter(|item| group.is_none_or(|group| group == item.metadata.name))
         {
@@ -119,11 +125,11 @@ async fn discover(remote: &Remote, name: &str, group: Option<&str>, info: &mut R
                 if let Some(found) = resources.iter().find(is_it) {
                     (info.api_group, info.api_version, info.resource) =
                         (metadata.name.clone(), version.clone(), found.resource.clone());
-                    return found.scope == "Namespaced";
+                    return Ok(found.scope == "Namespaced");
                 }
             }
         }
     }
     eprintln!("warning: the server does not list {name:?} for you; taking it as written");
-    true
+    Ok(true)
 }

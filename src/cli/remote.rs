@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use http::Request;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -61,8 +62,10 @@ impl Remote {
         self.0.default_namespace()
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, Failure> {
-        self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await
+    /// `None` if the server withholds it, or has no such thing.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<Option<T>, Failure> {
+        let answer = self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await?;
+        Ok(answer.ok().and_then(|text| serde_json::from_str(&text).ok()))
     }
 
     pub async fn create<T: DeserializeOwned>(
@@ -70,20 +73,28 @@ impl Remote {
         path: &str,
         object: &impl Serialize,
     ) -> Result<T, Failure> {
-        self.call(
-            Request::post(path).header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(object)?)?,
-        )
-        .await
-    }
-
-    async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Failure> {
-        let answer = tokio::time::timeout(TIMEOUT, self.0.request_text(request)).await;
-        match answer.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))? {
+        let request =
+            Request::post(path).header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(object)?)?;
+        match self.call(request).await? {
             Ok(text) => Ok(serde_json::from_str(&text)?),
-            Err(kube::Error::Api(status)) if status.code == 404 => {
+            Err(status) if status.code == 404 => {
                 Err("the server does not have this API; is the context's server a Propylon gateway?".into())
             }
-            Err(kube::Error::Api(status)) => Err(status.message.into()),
+            Err(status) => Err(status.message.into()),
+        }
+    }
+
+    /// Fails outright where no other request would fare better.
+    async fn call(&self, request: Request<Vec<u8>>) -> Result<Result<String, Box<Status>>, Failure> {
+        let answer = tokio::time::timeout(TIMEOUT, self.0.request_text(request)).await;
+        match answer.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))? {
+            Ok(text) => Ok(Ok(text)),
+            Err(kube::Error::Api(status)) if status.code == 401 => Err(format!(
+                "the gateway did not accept the kubeconfig's credential, and its log says why: {}",
+                status.message
+            )
+            .into()),
+            Err(kube::Error::Api(status)) => Ok(Err(status)),
             Err(error) => Err(error.into()),
         }
     }
