@@ -1,0 +1,8 @@
+//! The authorizers besides RBAC, and the ways to ask about access.
+
+mod abac;
+mod can_i;
+mod explain;
+mod nodes;
+mod webhook;
+mod wrong_files;
