@@ -54,7 +54,8 @@ fn the_same_file_gives_the_api_servers_answers() {
     ];
     let (mut allowed, mut refused) = (0, 0);
     for (ours, theirs) in named.iter().chain([&(Credential::None, Credential::None)]) {
-        let (ours, theirs) = (gateway.client(ours), cluster.api.client(theirs));
+        // The API server ends an anonymous caller's HTTP/2 connection after each request.
+        let (ours, theirs) = (gateway.client(ours), cluster.api.client(theirs).speaking(Version::HTTP_11));
         for (target, method) in
             targets.iter().flat_map(|target| [(target, Method::GET), (target, Method::PATCH)])
         {
