@@ -7,12 +7,14 @@
 
 mod support;
 
+mod access;
 mod admission;
 mod anonymous;
 mod authorization;
 mod certificates;
 mod configuration;
 mod credential_order;
+mod credentials;
 mod dev;
 mod everyday_kubectl;
 mod forwarding;

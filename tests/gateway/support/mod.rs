@@ -24,6 +24,14 @@ mod tar;
 mod wait;
 mod websocket;
 
+pub mod issuer;
+pub mod json_server;
+pub mod provider;
+pub mod resuming;
+pub mod reviewer;
+pub mod revoking;
+pub mod verdicts;
+
 pub use client::{Client, Request};
 pub use cluster::{Cluster, GATEWAY_USER, rule};
 pub use endpoint::{Credential, Endpoint};
