@@ -7,6 +7,7 @@
 
 mod support;
 
+mod access;
 mod admission;
 mod anonymous;
 mod audit;
@@ -15,6 +16,7 @@ mod balancing;
 mod certificates;
 mod configuration;
 mod credential_order;
+mod credentials;
 mod dev;
 mod differential;
 mod embedded_store;
