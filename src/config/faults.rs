@@ -21,20 +21,17 @@ impl Display for Fault {
 #[derive(Clone, Debug, Default)]
 pub struct Faults {
     found: Vec<Fault>,
-    /// Fields that did not parse and now hold defaults. Complaints about those would only mislead.
+    /// Fields that did not parse and now hold defaults. Complaints about those, or about what
+    /// their section then lacks, would only mislead.
     discarded: Vec<String>,
 }
 
 impl Faults {
     pub fn add(&mut self, field: impl Display, message: impl Display) {
         let fault = Fault { field: field.to_string(), message: message.to_string() };
-        let within = |parent: &String| {
-            fault
-                .field
-                .strip_prefix(parent)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        if !self.discarded.iter().any(within) && !self.found.contains(&fault) {
+        let within = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        let follows_from = |discarded: &String| within(&fault.field, discarded) || within(discarded, &fault.field);
+        if !self.discarded.iter().any(follows_from) && !self.found.contains(&fault) {
             self.found.push(fault);
         }
     }
