@@ -39,6 +39,7 @@ mod pipeline;
 mod server;
 
 mod dev;
+mod load_test;
 
 mod cli;
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod action;
+mod bench;
 mod remote;
 mod serve;
 
@@ -39,6 +40,8 @@ enum Command {
     Explain(access::Explain),
     /// List who may make a request
     WhoCan(access::WhoCan),
+    /// Send a read-only load to a gateway, and report its latencies
+    Bench(bench::Bench),
     /// Run a complete local set-up, and print commands to try
     Dev(dev::Options),
 }
@@ -94,6 +97,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Check(file) => serve::check(&file.config),
             Command::Explain(arguments) => access::explain(arguments).await,
             Command::WhoCan(arguments) => access::who_can(arguments).await,
+            Command::Bench(arguments) => bench::bench(arguments).await,
             Command::Dev(options) => dev::run(options).await.map_err(|error| {
                 if error.is_usage() { Failure::Usage(error.to_string()) } else { error.into() }
             }),

@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used)]
 
+pub mod bench;
 mod request_info;
 mod scopes;
 mod selectors;

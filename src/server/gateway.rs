@@ -25,7 +25,7 @@ pub struct Gateway {
     pub metrics: Arc<Metrics>,
     pub streams: Arc<Streams>,
     servers: Arc<[Arc<Server>]>,
-    store: Option<Backend>,
+    pub store: Option<Backend>,
     /// Dropping the gateway ends them.
     jobs: JoinSet<()>,
 }

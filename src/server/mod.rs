@@ -15,8 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use gateway::Gateway;
-pub use gateway::Prepared;
+pub use gateway::{Gateway, Prepared};
 pub use signals::{Hangups, Signals};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;

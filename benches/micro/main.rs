@@ -1,0 +1,18 @@
+//! Micro-benchmarks, with the allocations of each operation. Each one checks its result.
+//!
+//! `cargo bench` measures, and `cargo test --bench micro` runs each once on smaller fixtures.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod authentication;
+mod fixtures;
+mod rbac;
+mod request_info;
+mod whole_chain;
+
+#[global_allocator]
+static ALLOCATOR: divan::AllocProfiler<mimalloc::MiMalloc> = divan::AllocProfiler::new(mimalloc::MiMalloc);
+
+fn main() {
+    divan::main();
+}

@@ -1,0 +1,103 @@
+//! Authentication, request info and RBAC, each on its own.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use tokio::task::JoinSet;
+
+use super::{READY_WITHIN, Request, Store};
+use crate::authn::Authenticate;
+use crate::authz::rbac::Rbac;
+use crate::cluster::Cluster;
+use crate::config::{Config, Faults};
+use crate::model::{Decision, RequestInfo, Stage, User};
+use crate::request_info::resolve;
+use crate::runtime::{Readiness, Setup};
+use crate::store::{Backend, Directory};
+use crate::telemetry::CacheMetrics;
+use crate::upstream::Upstream;
+
+/// The authenticate stage and the RBAC authorizer, with their mirrors running.
+pub struct Stages {
+    authenticate: Authenticate,
+    rbac: Rbac,
+    store: Backend,
+    token_cache: CacheMetrics,
+    _jobs: JoinSet<()>,
+}
+
+/// Whether a user may list the pods of a namespace.
+pub struct Question(User, RequestInfo);
+
+impl Stages {
+    /// Waits until the mirrors have loaded.
+    pub async fn start(config: &Path) -> Self {
+        let mut faults = Faults::default();
+        let config = Config::load(config, &mut faults).expect("the configuration can be read");
+        let readiness = Readiness::new(config.upstream.max_staleness.0);
+        let setup = &mut Setup::new(config.folder.clone(), faults, Arc::default(), readiness.clone());
+        let cluster = Cluster::new(&config.upstream, Upstream::new(&config.upstream, setup).as_ref());
+        let store = config.store.as_ref().and_then(|store| Backend::new(store, setup));
+        let directory = store.clone().map(|store| Directory::new(store, setup));
+        let authenticate = Authenticate::new(&config.authentication, &cluster, directory, setup);
+        let rbac = Rbac::new(&config.authorization.policy_files, cluster.api.as_ref(), setup);
+        assert!(setup.faults.is_empty(), "{}", setup.faults);
+
+        let store = store.expect("a store is configured");
+        store.open().await.expect("the store opens");
+        let jobs = setup.start_jobs();
+        let loading = async {
+            while !readiness.has_loaded() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let loaded = tokio::time::timeout(READY_WITHIN, loading).await;
+        assert!(loaded.is_ok(), "not loaded: {:?}", readiness.problems());
+        Self {
+            authenticate,
+            rbac: rbac.expect("the policy is valid"),
+            store,
+            token_cache: setup.metrics.cache("tokens"),
+            _jobs: jobs,
+        }
+    }
+
+    /// The configured store.
+    pub fn store(&self) -> Store {
+        Store(self.store.clone())
+    }
+
+    /// Whether the request is taken to come from `user`.
+    pub async fn authenticates_as(&self, Request(exchange): Request, user: &str) -> bool {
+        self.authenticate.run(exchange).await.is_ok_and(|known| known.caller.user.name == user)
+    }
+
+    /// How often a token's verdict was in the cache, and how often not.
+    pub fn token_hits_and_misses(&self) -> (u64, u64) {
+        (self.token_cache.hits.get(), self.token_cache.misses.get())
+    }
+
+    /// RBAC's decision.
+    pub fn allows(&self, Question(user, info): &Question) -> bool {
+        matches!(self.rbac.decide(user, info), Decision::Allow(_))
+    }
+}
+
+impl Question {
+    /// The user is in three groups, as a service account is.
+    pub fn new(user: &str, namespace: &str) -> Self {
+        let groups = ["staff", "on-call", "system:authenticated"].map(str::to_owned).into();
+        Self(
+            User { name: user.to_owned(), groups, ..User::default() },
+            RequestInfo { namespace: namespace.to_owned(), ..RequestInfo::resource("list", "", "pods") },
+        )
+    }
+}
+
+/// Resolves a GET's request info, and gives its verb.
+pub fn verb_of(path: &str, query: &str) -> Option<Cow<'static, str>> {
+    resolve(&Method::GET, path, query).ok().map(|info| info.verb)
+}

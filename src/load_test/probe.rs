@@ -1,0 +1,89 @@
+//! Tries each kind of request once, so that a wrong target or credential is an error and no load.
+
+use http::StatusCode;
+use serde::Deserialize;
+use tokio::time::timeout;
+
+use super::mix::Kind;
+use super::request::{self, Miss};
+use super::resource::{ObjectName, Paths, path_segment};
+use super::target::Target;
+use super::{LoadTestError, Options};
+use crate::model::Body;
+use crate::model::rbac::null_as_default;
+
+/// Several times the largest object that etcd stores.
+const MAX_PAGE_BYTES: usize = 16 << 20;
+
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default, deserialize_with = "null_as_default")]
+    items: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: ObjectName,
+}
+
+/// It also opens the connections, so that the load's first requests do not pay for them.
+pub async fn check(
+    options: &Options,
+    gateway: &Target,
+    baseline: Option<&Target>,
+) -> Result<Paths, LoadTestError> {
+    let object = match &options.name {
+        Some(name) => ObjectName { namespace: options.namespace().to_owned(), name: name.clone() },
+        None if options.mix.kinds().all(|kind| kind == Kind::List) => ObjectName::default(),
+        None => first_object(options, gateway).await?,
+    };
+    let paths = Paths::new(&options.resource, options.namespace(), &object);
+    for target in [gateway].into_iter().chain(baseline) {
+        for kind in options.mix.kinds() {
+            let attempt = timeout(options.timeout, request::perform(target, kind, paths.of(kind), 0));
+            match attempt.await.unwrap_or(Err(Miss::TimedOut)) {
+                // Limits are among the things that a load is there to measure.
+                Ok(()) | Err(Miss::Refused(StatusCode::TOO_MANY_REQUESTS, _)) => {}
+                Err(miss) => return Err(failure(target, kind, miss)),
+            }
+        }
+    }
+    Ok(paths)
+}
+
+async fn first_object(options: &Options, target: &Target) -> Result<ObjectName, LoadTestError> {
+    let collection = options.resource.collection(options.namespace());
+    let list = async {
+        let response = request::open(target, Kind::List, &format!("{collection}?limit=1"), 0).await?;
+        let body = Body::boxed(response.into_body()).read(MAX_PAGE_BYTES).await?;
+        serde_json::from_slice::<Page>(&body).map_err(|_| Miss::from("the reply is not a list of objects"))
+    };
+    let page = timeout(options.timeout, list).await.unwrap_or(Err(Miss::TimedOut));
+    let page = page.map_err(|miss| failure(target, Kind::List, miss))?;
+    let mut objects = page.items.into_iter().map(|item| item.metadata);
+    objects.find(|object| path_segment(&object.name).is_ok()).ok_or(LoadTestError::NoObject(collection))
+}
+
+fn failure(target: &Target, kind: Kind, miss: Miss) -> LoadTestError {
+    let cause = match miss {
+        Miss::Broken(cause) => cause,
+        Miss::TimedOut if matches!(kind, Kind::Watch | Kind::Websocket) => {
+            "no event came within --timeout; does the object exist?".to_owned()
+        }
+        Miss::TimedOut => "no answer came within --timeout".to_owned(),
+        Miss::Refused(status, message) => {
+            let advice = match status {
+                StatusCode::UNAUTHORIZED => "\nCheck the context's credential, or the file's first token.",
+                StatusCode::FORBIDDEN => "\nChoose what this user may read with --resource, -n and --mix.",
+                StatusCode::NOT_FOUND => {
+                    "\nCheck --resource and --name; a resource with no namespace needs -A."
+                }
+                _ => "",
+            };
+            // The message is the server's, and must not steer the terminal.
+            let message = message.replace(char::is_control, " ");
+            format!("{status}{}{message:.1000}{advice}", if message.is_empty() { "" } else { ": " })
+        }
+    };
+    LoadTestError::Probe { kind: kind.name(), server: target.origin.clone(), cause }
+}
