@@ -48,7 +48,8 @@ fn every_kind_only_reads_through_the_gateway_and_at_the_baseline() {
     }
     let mut kubeconfig = gateway.kubeconfig(&Credential::user(&user, &[]));
     let direct = cluster.api.kubeconfig(&Credential::direct(&direct_user, &[]));
-    let direct: Value = serde_json::from_str(&direct.to_string().replace(r#""test""#, r#""direct""#)).unwrap();
+    let direct: Value =
+        serde_json::from_str(&direct.to_string().replace(r#""test""#, r#""direct""#)).unwrap();
     for list in ["clusters", "users", "contexts"] {
         kubeconfig[list].as_array_mut().unwrap().push(direct[list][0].clone());
     }
@@ -118,7 +119,10 @@ fn tokens_take_turns_in_place_of_the_contexts_user_and_are_never_printed() {
     let gateway = upstream.gateway(json!({}));
     let folder = folder_with(&gateway.kubeconfig(&staff_certificate()));
     let [a, b, c] = ["a", "b", "c"].map(staff_token);
-    folder.write("tokens", format!("\u{feff}# staff\r\n{a}\r\n\r\n{b},b,2,\"x,y\"\r\n\"{c}\",c,3\r\nunknown-token"));
+    folder.write(
+        "tokens",
+        format!("\u{feff}# staff\r\n{a}\r\n\r\n{b},b,2,\"x,y\"\r\n\"{c}\",c,3\r\nunknown-token"),
+    );
 
     let report = report(bench(&folder, &format!("{FORTY} {GETS} --tokens-file tokens -o json")));
     assert_eq!(counts(&report["gateway"]["requests"]["all"]), [30, 0, 10], "{report:#}");
@@ -126,7 +130,9 @@ fn tokens_take_turns_in_place_of_the_contexts_user_and_are_never_printed() {
     assert!([&a, &b, &c, "unknown-token"].iter().all(|token| !report.to_string().contains(token)));
     let mut seen = BTreeMap::new();
     for request in upstream.take() {
-        *seen.entry(request.identity("user").concat().replace("system:serviceaccount:staff:", "")).or_insert(0) += 1;
+        *seen
+            .entry(request.identity("user").concat().replace("system:serviceaccount:staff:", ""))
+            .or_insert(0) += 1;
     }
     assert_eq!(json!(seen), json!({"a": 11, "b": 10, "c": 10}));
 }
@@ -141,7 +147,10 @@ fn a_refused_probe_is_explained_and_no_load_follows() {
     ] {
         let output = bench(&folder_with(&gateway.kubeconfig(&credential)), FORTY).wait();
         assert_eq!((output.code, &output.stdout[..]), (Some(1), ""), "{output:?}");
-        assert!([status, advice, "no load was sent"].iter().all(|part| output.stderr.contains(part)), "{output:?}");
+        assert!(
+            [status, advice, "no load was sent"].iter().all(|part| output.stderr.contains(part)),
+            "{output:?}"
+        );
         assert!(!output.stderr.contains("unknown-token"), "{output:?}");
     }
     upstream.assert_untouched();
@@ -161,7 +170,10 @@ fn a_stall_stops_at_the_cap_and_an_interrupt_reports_what_there_is() {
     running.signal(Signal::INT);
     let run = &report(running)["gateway"];
     assert_eq!(counts(&run["requests"]["all"]), [2, 0, 0], "{run:#}");
-    assert_eq!(json!([run["interrupted"], run["peakInFlight"], run["requests"]["all"]["unfinished"]]), json!([true, 3, 3]));
+    assert_eq!(
+        json!([run["interrupted"], run["peakInFlight"], run["requests"]["all"]["unfinished"]]),
+        json!([true, 3, 3])
+    );
 }
 
 #[test]

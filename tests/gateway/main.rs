@@ -19,6 +19,7 @@ mod everyday_kubectl;
 mod forwarding;
 mod identity_headers;
 mod impersonation;
+mod load_test;
 mod oauth_tokens;
 mod origins;
 mod outages;
