@@ -25,8 +25,8 @@ pub struct Gateway {
     pub metrics: Arc<Metrics>,
     pub streams: Arc<Streams>,
     servers: Arc<[Arc<Server>]>,
-    store: Option<Backend>,
     kept: Kept,
+    pub store: Option<Backend>,
     /// Dropping the gateway ends them.
     jobs: JoinSet<()>,
 }

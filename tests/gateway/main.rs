@@ -29,6 +29,7 @@ mod impersonation;
 mod limits;
 mod load_balancers;
 mod long_running;
+mod load_test;
 mod oauth_tokens;
 mod observability;
 mod origins;
