@@ -1,0 +1,83 @@
+"""A real etcd and kube-apiserver."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from . import identities
+from .identities import NAMESPACE, RBAC
+from .lab import Lab
+from .processes import LOOPBACK, Server, free_port, program
+
+CORE = f"/api/v1/namespaces/{NAMESPACE}"
+# Answered from the watch cache, so that etcd's timing stays out of the figures.
+CONFIG_MAP = f"{CORE}/configmaps/sample?resourceVersion=0"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    api: Server
+    # By service account. The gateway and the API server both accept them.
+    tokens: Mapping[str, str]
+
+
+def etcd(lab: Lab) -> Server:
+    port = free_port()
+    clients, peers = f"http://{LOOPBACK}:{port}", f"http://{LOOPBACK}:{free_port()}"
+    flags = {
+        "data-dir": "etcd",
+        "listen-client-urls": clients,
+        "advertise-client-urls": clients,
+        "listen-peer-urls": peers,
+        "initial-advertise-peer-urls": peers,
+        "initial-cluster": f"default={peers}",
+        "max-txn-ops": identities.BATCH,
+    }
+    return lab.when_ready(_start(lab, "etcd", flags, port, "http"), "/health")
+
+
+def start(lab: Lab) -> Cluster:
+    port = free_port()
+    flags = {
+        "bind-address": LOOPBACK,
+        "advertise-address": LOOPBACK,
+        "endpoint-reconciler-type": "none",
+        "secure-port": port,
+        "etcd-servers": etcd(lab).url(),
+        "service-cluster-ip-range": "10.96.0.0/24",
+        "tls-cert-file": "server.crt",
+        "tls-private-key-file": "server.key",
+        "client-ca-file": "ca.crt",
+        "authorization-mode": "RBAC",
+        "service-account-issuer": identities.ISSUER,
+        "service-account-key-file": "sa.pub",
+        "service-account-signing-key-file": "sa.key",
+        "requestheader-client-ca-file": "front-proxy-ca.crt",
+        "requestheader-username-headers": "X-Remote-User",
+        "requestheader-uid-headers": "X-Remote-Uid",
+        "requestheader-group-headers": "X-Remote-Group",
+        "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+    }
+    api = lab.when_ready(_start(lab, "kube-apiserver", flags, port, "https"), client="admin")
+
+    def create(path: str, body: identities.Object) -> str:
+        return str(json.loads(lab.post(api, path, body, "admin"))["metadata"]["uid"])
+
+    create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    create(f"{CORE}/configmaps", {"metadata": {"name": "sample"}, "data": {"text": "x" * 700}})
+    create(f"/apis/{RBAC}/v1/clusterroles", identities.reader_role())
+    create(f"/apis/{RBAC}/v1/namespaces/{NAMESPACE}/rolebindings", identities.callers_binding())
+    tokens = {}
+    for name in (identities.ACCOUNT, identities.FLOODER):
+        uid = create(f"{CORE}/serviceaccounts", {"metadata": {"name": name}})
+        tokens[name] = identities.service_account_token(lab, name, uid)
+    headers = identities.bearer(tokens[identities.FLOODER])
+    api.child.wait_until(lambda: lab.call(api, CONFIG_MAP, headers=headers)[0] == 200)
+    return Cluster(api, tokens)
+
+
+def _start(lab: Lab, name: str, flags: Mapping[str, object], port: int, scheme: str) -> Server:
+    command = [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]
+    return Server(lab.start(name, command), port, scheme)

@@ -1,0 +1,172 @@
+"""The scenarios that measure CPU per request."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from statistics import median
+
+from . import cluster, gateway, haproxy, identities, load
+from .lab import Lab
+from .load import HTTP1, HTTP2, LABELS
+from .peers import PEERS
+from .processes import BenchError, Child, Server, say
+from .results import Result, Row, at_most, below, interleave
+
+POD = f"{identities.PODS}/sample"
+HOLDS = {
+    f"{proxy}-{suffix}": (proxy, protocol)
+    for proxy in (gateway.NAME, *PEERS)
+    for suffix, protocol in (("h2", HTTP2), ("h1", HTTP1))
+}
+
+
+@dataclass(frozen=True)
+class Round:
+    requests: int
+    cpu_seconds: float
+    seconds: float
+
+    @property
+    def microseconds(self) -> float:
+        return self.cpu_seconds / self.requests * 1e6
+
+
+@dataclass(frozen=True)
+class Case:
+    """A load, which is sent to `entry` and charged to `proxy`."""
+
+    proxy: Child
+    entry: Server
+    token: str | None
+    protocol: str
+
+    def run(self, lab: Lab, seconds: float) -> Round:
+        send = partial(load.saturate, lab, self.entry, POD, self.token, self.protocol, seconds)
+        return _charge(self.proxy, send)
+
+
+def cpu(lab: Lab) -> Result:
+    servers = _proxies(lab, [gateway.NAME, *lab.settings.peers])
+    token = identities.service_account_token(lab)
+    cases = {
+        f"{label}, {name}": Case(server.child, server, token, protocol)
+        for protocol, label in LABELS.items()
+        for name, server in servers.items()
+    }
+    rounds = _compare(lab, cases, lab.sizes.rounds)
+    result = _result(rounds)
+    for label in LABELS.values():
+        own = {name: rounds[f"{label}, {name}"] for name in servers}
+        result.bars[label] = {name: _median(samples) for name, samples in own.items()}
+        for name, samples in own.items():
+            row = Row(f"{label}, {name}", _median(samples), "µs", detail=_spread(samples))
+            result.rows.append(row)
+        for peer, target in (("haproxy", at_most(1.25)), ("nginx", below(1))):
+            if peer in own:
+                ratio, _ = _ratio(own[gateway.NAME], own[peer])
+                result.rows.append(Row(f"{label}, {gateway.NAME} to {peer}", ratio, "x", target))
+    return result
+
+
+def credentials(lab: Lab) -> Result:
+    etcd = cluster.etcd(lab)
+    (oauth,) = identities.oauth_tokens(lab, etcd, 1)
+    server = gateway.start(lab, haproxy.static_upstream(lab), etcd=etcd, certificates=True)
+    jwt = identities.service_account_token(lab)
+    cases = {}
+    for protocol, label in LABELS.items():
+        for name, entry, token in [
+            ("JWT", server, jwt),
+            ("OAuth token", server, oauth),
+            ("relayed JWT", haproxy.relay(lab, server, protocol, None), jwt),
+            ("relayed certificate", haproxy.relay(lab, server, protocol, "user"), None),
+        ]:
+            cases[f"{label}, {name}"] = Case(server.child, entry, token, protocol)
+    rounds = _compare(lab, cases, lab.sizes.side_rounds)
+    result = _result(rounds)
+    for label in LABELS.values():
+        for name, baseline in (("OAuth token", "JWT"), ("relayed certificate", "relayed JWT")):
+            ratio, detail = _ratio(rounds[f"{label}, {name}"], rounds[f"{label}, {baseline}"])
+            row = Row(f"{label}, {name} to {baseline}", ratio, "x", at_most(1.1), detail)
+            result.rows.append(row)
+    return result
+
+
+def tokens(lab: Lab) -> Result:
+    etcd = cluster.etcd(lab)
+    live = identities.oauth_tokens(lab, etcd, lab.sizes.tokens)
+    upstream = haproxy.static_upstream(lab)
+    runs = {}
+    for name, chosen in (("many", live), ("one", live[:1])):
+        # A gateway each, so that the baseline does not carry the other's full cache.
+        server = gateway.start(lab, upstream, etcd=etcd)
+        send = partial(load.cycle_tokens, lab, server, POD, lab.write(name, "\n".join(chosen)))
+        # The surplus makes up for the requests in flight when wrk stops.
+        send(len(chosen) + 4 * load.HTTP1_CONNECTIONS)
+        runs[name] = partial(_charge, server.child, partial(send, len(live)))
+    rounds = interleave(runs, lab.sizes.side_rounds)
+    result = _result(rounds)
+    ratio, detail = _ratio(rounds["many"], rounds["one"])
+    result.rows.append(Row(f"{len(live):,} live tokens to one", ratio, "x", at_most(1.25), detail))
+    return result
+
+
+def hold(lab: Lab, which: str, seconds: float) -> None:
+    """Keeps one load of the cpu scenario running, for a profiler."""
+    name, protocol = HOLDS[which]
+    server = _proxies(lab, [name])[name]
+    case = Case(server.child, server, identities.service_account_token(lab), protocol)
+    case.run(lab, lab.sizes.warm_seconds)
+    say(f"holding {which} for {seconds:g} s; try: perf record -g -p {server.child.pid}")
+    print(server.child.pid, flush=True)
+    held = case.run(lab, seconds)
+    say(f"{held.microseconds:.1f} µs for each of {held.requests:,} requests")
+
+
+def _proxies(lab: Lab, names: Sequence[str]) -> dict[str, Server]:
+    upstream = haproxy.static_upstream(lab)
+    servers = {name: PEERS.get(name, gateway.start)(lab, upstream) for name in names}
+    headers = identities.bearer(identities.service_account_token(lab))
+    for name, server in servers.items():
+        if lab.call(server, POD, headers=headers) != lab.call(upstream, POD):
+            raise BenchError(f"{name} does not pass on the upstream's reply")
+    return servers
+
+
+def _charge(proxy: Child, send: Callable[[], int]) -> Round:
+    cpu_before, started = proxy.cpu_seconds(), time.monotonic()
+    requests = send()
+    used = proxy.cpu_seconds() - cpu_before
+    if not used:
+        raise BenchError(f"{proxy.name} used too little CPU to measure")
+    return Round(requests, used, time.monotonic() - started)
+
+
+def _compare(lab: Lab, cases: Mapping[str, Case], rounds: int) -> dict[str, list[Round]]:
+    for case in cases.values():
+        case.run(lab, lab.sizes.warm_seconds)
+    runs = {name: partial(case.run, lab, lab.sizes.round_seconds) for name, case in cases.items()}
+    return interleave(runs, rounds)
+
+
+def _result(rounds: Mapping[str, Sequence[Round]]) -> Result:
+    return Result(samples={name: [asdict(one) for one in own] for name, own in rounds.items()})
+
+
+def _median(rounds: Sequence[Round]) -> float:
+    return median(one.microseconds for one in rounds)
+
+
+def _ratio(rounds: Sequence[Round], baseline: Sequence[Round]) -> tuple[float, str]:
+    own, other = _median(rounds), _median(baseline)
+    return own / other, f"{own:.1f} µs against {other:.1f}"
+
+
+def _spread(rounds: Sequence[Round]) -> str:
+    costs = [one.microseconds for one in rounds]
+    rate = median(one.requests / one.seconds for one in rounds)
+    busy = median(one.cpu_seconds / one.seconds for one in rounds)
+    return f"{min(costs):.1f} to {max(costs):.1f}; {rate:,.0f} requests/s; core {busy:.0%} busy"

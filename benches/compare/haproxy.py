@@ -1,0 +1,75 @@
+"""HAProxy in its three parts: a peer, the static upstream and a relay."""
+
+from __future__ import annotations
+
+from .lab import Lab
+from .processes import LOOPBACK, Server, free_port, program
+
+REPLY_BYTES = 1024
+# The defaults, 16 KiB buffers and a 64 KiB window, suit small replies and throttle large ones.
+BULK_TUNING = """
+    tune.bufsize 262144
+    tune.h2.initial-window-size 4194304
+"""
+SERVING = "ssl crt server.pem alpn h2,http/1.1"
+VERIFYING = "ssl verify required ca-file ca.crt"
+
+
+def peer(lab: Lab, upstream: Server, *, bulk: bool = False) -> Server:
+    server = f"server upstream {LOOPBACK}:{upstream.port} {VERIFYING}"
+    rules = f"{server} alpn h2"
+    if bulk:
+        # HTTP/2 has no Upgrade.
+        rules += " ws h1"
+    tuning = BULK_TUNING if bulk else ""
+    return _start(lab, "haproxy", SERVING, rules, tuning=tuning, measured=True)
+
+
+def static_upstream(lab: Lab) -> Server:
+    lab.write("reply.json", '{"padding":"'.ljust(REPLY_BYTES - 2, "x") + '"}')
+    rules = "http-request return status 200 content-type application/json file reply.json"
+    return _start(lab, "the static upstream", SERVING, rules)
+
+
+def bulk_upstream(lab: Lab, source: Server) -> Server:
+    """Puts TLS and HTTP/2 in front of a plain HTTP/1.1 server."""
+    rules = f"server source {LOOPBACK}:{source.port}"
+    return _start(lab, "the bulk upstream", SERVING, rules, tuning=BULK_TUNING)
+
+
+def relay(lab: Lab, target: Server, protocol: str, client: str | None) -> Server:
+    """Wraps each plain connection in TLS, since h2load cannot present a certificate."""
+    port = free_port()
+    certificate = f"crt {client}.pem" if client else ""
+    rules = f"server target {LOOPBACK}:{target.port} {VERIFYING} alpn {protocol} {certificate}"
+    child = lab.start("the relay", _command(lab, port, "tcp", "", rules, ""))
+    server = Server(child, port, "http")
+    child.wait_until(server.accepts)
+    return server
+
+
+def _start(
+    lab: Lab, name: str, bind: str, rules: str, *, tuning: str = "", measured: bool = False
+) -> Server:
+    port = free_port()
+    command = _command(lab, port, "http", bind, f"http-reuse always\n    {rules}", tuning)
+    server = Server(lab.start(name, command, measured=measured), port)
+    server.child.wait_until(server.accepts)
+    return server
+
+
+def _command(lab: Lab, port: int, mode: str, bind: str, rules: str, tuning: str) -> list[str]:
+    config = f"""
+global
+    nbthread 1
+    maxconn 400
+{tuning}
+listen main
+    mode {mode}
+    timeout connect 30s
+    timeout client 5m
+    timeout server 5m
+    bind {LOOPBACK}:{port} {bind}
+    {rules}
+"""
+    return [program("haproxy"), "-db", "-f", lab.write(f"haproxy-{port}.cfg", config)]

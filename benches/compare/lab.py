@@ -1,0 +1,136 @@
+"""What a scenario works with: its sizes, a scratch folder, certificates and children."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import ssl
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import pki
+from .processes import LOOPBACK, PATIENCE, BenchError, Child, Server
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int = 5
+    # Scenarios other than cpu have fewer, to keep a whole run short.
+    side_rounds: int = 3
+    round_seconds: float = 1.5
+    warm_seconds: float = 0.7
+    bindings: int = 10_000
+    tokens: int = 100_000
+    watches: int = 10_000
+    bulk_bytes: int = 500_000_000
+    latency_rate: int = 1_000
+    modest_rate: int = 200
+    flood_rate: int = 5_000
+
+
+QUICK = Sizes(
+    rounds=1,
+    side_rounds=1,
+    round_seconds=1,
+    warm_seconds=0.5,
+    bindings=100,
+    tokens=500,
+    watches=300,
+    bulk_bytes=20_000_000,
+    latency_rate=50,
+    modest_rate=40,
+    flood_rate=300,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    binary: Path
+    sizes: Sizes
+    peers: Sequence[str]
+    proxy_core: int
+    other_cores: Sequence[int]
+
+
+class Lab:
+    def __init__(self, settings: Settings, folder: Path, cleanup: ExitStack) -> None:
+        self.settings, self.sizes, self.folder = settings, settings.sizes, folder
+        self._cleanup = cleanup
+        self._started = 0
+        pki.create(folder)
+
+    def path(self, name: str) -> str:
+        return str(self.folder / name)
+
+    def write(self, name: str, text: str) -> str:
+        (self.folder / name).write_text(text)
+        return self.path(name)
+
+    def start(
+        self,
+        name: str,
+        command: Sequence[str],
+        *,
+        measured: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> Child:
+        """Starts a child that ends with the lab. Only measured ones get the proxy's core."""
+        cores = {self.settings.proxy_core} if measured else set(self.settings.other_cores)
+        self._started += 1
+        child = Child(name, command, self.folder / f"{self._started}.log", cores, env or {})
+        self._cleanup.callback(child.stop)
+        return child
+
+    def tls(self, protocol: str = "http/1.1", client: str | None = None) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.path("ca.crt"))
+        context.set_alpn_protocols([protocol])
+        if client:
+            context.load_cert_chain(self.path(f"{client}.pem"))
+        return context
+
+    def call(
+        self,
+        server: Server,
+        path: str,
+        body: object = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        client: str | None = None,
+    ) -> tuple[int, bytes]:
+        """One GET, or one POST of JSON, outside any measurement."""
+        connection = http.client.HTTPConnection(LOOPBACK, server.port, PATIENCE)
+        if server.scheme == "https":
+            connection = http.client.HTTPSConnection(
+                LOOPBACK, server.port, timeout=PATIENCE, context=self.tls(client=client)
+            )
+        with closing(connection):
+            if body is None:
+                connection.request("GET", path, headers=headers or {})
+            else:
+                sent = {"Content-Type": "application/json", **(headers or {})}
+                connection.request("POST", path, json.dumps(body), sent)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+
+    def post(self, server: Server, path: str, body: object, client: str | None = None) -> bytes:
+        status, reply = self.call(server, path, body, client=client)
+        if status not in (200, 201):
+            raise BenchError(f"{server.child.name} answered {status} to POST {path}: {reply!r}")
+        return reply
+
+    def when_ready(
+        self, server: Server, path: str = "/readyz", client: str | None = None
+    ) -> Server:
+        server.child.wait_until(lambda: self.call(server, path, client=client)[0] == 200)
+        return server
+
+
+@contextmanager
+def open_lab(settings: Settings) -> Iterator[Lab]:
+    os.sched_setaffinity(0, settings.other_cores)
+    with tempfile.TemporaryDirectory(prefix="propylon-bench-") as folder, ExitStack() as cleanup:
+        yield Lab(settings, Path(folder), cleanup)

@@ -1,0 +1,119 @@
+"""The scenarios that time requests to a real API server at a fixed rate."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+
+from . import cluster, gateway, haproxy, identities, load
+from .http2 import Connection
+from .lab import Lab
+from .processes import PATIENCE, BenchError, Server
+from .results import Result, Row, at_most, interleave
+
+# Under every server's limit on streams.
+MAX_IN_FLIGHT = 90
+FLOOD_CONNECTIONS = 10
+# The flood starts earlier and ends later than the measurement by this much.
+FLOOD_MARGIN_SECONDS = 0.5
+
+
+def latency(lab: Lab) -> Result:
+    upstream = cluster.start(lab)
+    servers = {"direct": upstream.api, gateway.NAME: gateway.start(lab, upstream.api)}
+    if "haproxy" in lab.settings.peers:
+        servers["haproxy"] = haproxy.peer(lab, upstream.api)
+    token, rate = upstream.tokens[identities.ACCOUNT], lab.sizes.latency_rate
+    for server in servers.values():
+        _paced(lab, server, token, rate, lab.sizes.warm_seconds)
+    seconds = lab.sizes.round_seconds
+    runs = {name: partial(_paced, lab, s, token, rate, seconds) for name, s in servers.items()}
+    rounds = interleave(runs, lab.sizes.side_rounds)
+
+    result = Result(samples={f"{name}_ms": samples for name, samples in rounds.items()})
+    for name in list(servers)[1:]:
+        for label, share in (("median", 0.5), ("p99", 0.99)):
+            own, direct = _quantile(rounds[name], share), _quantile(rounds["direct"], share)
+            target = at_most(0.3) if (name, label) == (gateway.NAME, "median") else None
+            measure = f"{label} added by {name} at {rate:,} requests/s"
+            detail = f"{own:.2f} ms against {direct:.2f} direct"
+            result.rows.append(Row(measure, own - direct, "ms", target, detail))
+    return result
+
+
+def fairness(lab: Lab) -> Result:
+    upstream = cluster.start(lab)
+    rate, seconds = lab.sizes.modest_rate, 2 * lab.sizes.round_seconds
+    # One rule for both users, with room for the modest one.
+    bucket = {"perSecond": rate * 1.25, "burst": rate // 4}
+    rule = {"name": "each-user", "perUser": True, "rate": bucket}
+    server = gateway.start(lab, upstream.api, flow_rules=[rule])
+    modest = partial(_paced, lab, server, upstream.tokens[identities.ACCOUNT], rate)
+    flood_seconds = seconds + 2 * FLOOD_MARGIN_SECONDS
+    flood_statuses: Counter[int] = Counter()
+
+    def flooded() -> list[float]:
+        each = lab.sizes.flood_rate / FLOOD_CONNECTIONS
+        options = [f"-c{FLOOD_CONNECTIONS}", "-m32", f"--rps={each}", load.lasting(flood_seconds)]
+        token = upstream.tokens[identities.FLOODER]
+        flood = load.H2load(lab, server, cluster.CONFIG_MAP, token, options)
+        time.sleep(FLOOD_MARGIN_SECONDS)
+        times = modest(seconds)
+        statuses = flood.finish(flood_seconds, allowed=(200, 429))
+        if not statuses[429]:
+            raise BenchError("the flooding user never reached its limit")
+        flood_statuses.update(statuses)
+        return times
+
+    modest(lab.sizes.warm_seconds)
+    runs = {"alone": partial(modest, seconds), "flooded": partial(flooded)}
+    rounds = interleave(runs, lab.sizes.side_rounds)
+    alone, beside = _quantile(rounds["alone"], 0.99), _quantile(rounds["flooded"], 0.99)
+    sent = sum(flood_statuses.values())
+    detail = (
+        f"{beside:.2f} ms against {alone:.2f}; the flood was "
+        f"{sent / flood_seconds / lab.sizes.side_rounds:,.0f} requests/s, "
+        f"{flood_statuses[429] / sent:.0%} refused"
+    )
+    row = Row(
+        f"p99 at {rate} requests/s, flooded to alone", beside / alone, "x", at_most(2), detail
+    )
+    samples: dict[str, object] = {f"{name}_ms": times for name, times in rounds.items()}
+    return Result([row], {**samples, "flood_statuses": flood_statuses})
+
+
+def _paced(lab: Lab, server: Server, token: str, rate: int, seconds: float) -> list[float]:
+    """Milliseconds from when each request was due, so that a stall counts for all it delays."""
+    settings, count = lab.settings, round(rate * seconds)
+    due_by_stream: dict[int, float] = {}
+    times: list[float] = []
+    # Pinned beside the API server, this client would mostly time its own wait for that core.
+    os.sched_setaffinity(0, [settings.proxy_core, *settings.other_cores])
+    try:
+        with closing(Connection(lab, server, cluster.CONFIG_MAP, token)) as connection:
+            started = time.monotonic()
+            while len(times) < count:
+                now, sent = time.monotonic(), len(times) + len(due_by_stream)
+                if now > started + seconds + PATIENCE:
+                    raise BenchError(f"{server.child.name} answered {len(times)} of {count}")
+                can_send = sent < count and len(due_by_stream) < MAX_IN_FLIGHT
+                due = started + sent / rate if can_send else now + 1
+                if due <= now:
+                    due_by_stream[connection.request()] = due
+                    continue
+                for stream in connection.poll(due - now):
+                    times.append(round((time.monotonic() - due_by_stream.pop(stream)) * 1e3, 3))
+    finally:
+        os.sched_setaffinity(0, settings.other_cores)
+    return times
+
+
+def _quantile(rounds: Sequence[Sequence[float]], share: float) -> float:
+    times = sorted(chain.from_iterable(rounds))
+    return times[math.ceil(share * len(times)) - 1]

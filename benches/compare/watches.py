@@ -1,0 +1,62 @@
+"""The memory of an idle gateway, and of idle watches on a real API server."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack, closing
+
+from . import cluster, gateway, identities
+from .http2 import Connection
+from .lab import Lab
+from .processes import PATIENCE, BenchError
+from .results import Result, Row, at_most
+
+WATCH = f"{identities.PODS}?watch=1&resourceVersion=0"
+PER_CONNECTION = 100
+# Lets the allocator hand back what start-up or the burst of requests freed.
+SETTLE_SECONDS = 2
+
+
+def watches(lab: Lab) -> Result:
+    upstream = cluster.start(lab)
+    server = gateway.start(lab, upstream.api)
+    token = upstream.tokens[identities.ACCOUNT]
+    time.sleep(SETTLE_SECONDS)
+    idle = server.child.resident_kib()
+
+    connections: list[Connection] = []
+    with ExitStack() as stack:
+        for opened in range(0, lab.sizes.watches, PER_CONNECTION):
+            connection = stack.enter_context(closing(Connection(lab, server, WATCH, token)))
+            _open(connection, min(PER_CONNECTION, lab.sizes.watches - opened))
+            connections.append(connection)
+            _check_open(connections)
+        time.sleep(SETTLE_SECONDS)
+        watching = server.child.resident_kib()
+        _check_open(connections)
+
+    count = sum(connection.accepted for connection in connections)
+    detail = f"{watching / 1024:.0f} MiB in all; {len(connections)} client connections"
+    rows = [
+        Row("idle gateway", idle / 1024, "MiB", at_most(40), f"{lab.sizes.bindings:,} bindings"),
+        Row(
+            f"each of {count:,} idle watches", (watching - idle) / count, "KiB", at_most(20), detail
+        ),
+    ]
+    return Result(rows, {"idle_kib": idle, "watching_kib": watching, "watches": count})
+
+
+def _open(connection: Connection, count: int) -> None:
+    for _ in range(count):
+        connection.request()
+    deadline = time.monotonic() + PATIENCE
+    while connection.accepted < count:
+        if time.monotonic() > deadline:
+            raise BenchError(f"only {connection.accepted} of {count} watches opened")
+        _check_open([connection], 1)
+
+
+def _check_open(connections: list[Connection], seconds: float = 0) -> None:
+    """Also answers the gateway's pings."""
+    if any(connection.poll(seconds) for connection in connections):
+        raise BenchError("a watch ended before it was measured")
