@@ -22,8 +22,8 @@ from .results import Result
 CONTROL_PLANE = ["etcd", "kube-apiserver"]
 # Each with the programs that it needs, so that a missing one shows before minutes are spent.
 SCENARIOS: dict[str, tuple[Callable[[Lab], Result], Sequence[str]]] = {
-    "cpu": (cost.cpu, ["haproxy", "h2load"]),
-    "credentials": (cost.credentials, ["haproxy", "h2load", "etcd"]),
+    "cpu": (cost.cpu, ["haproxy", "h2load", "wrk"]),
+    "credentials": (cost.credentials, ["haproxy", "h2load", "wrk", "etcd"]),
     "tokens": (cost.tokens, ["haproxy", "wrk", "etcd"]),
     "watches": (watches.watches, CONTROL_PLANE),
     "bulk": (bulk.bulk, ["haproxy", "h2load"]),

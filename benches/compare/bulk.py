@@ -73,11 +73,11 @@ def _transfer(lab: Lab, server: Server, token: str, fetch: Fetch) -> Transfer:
 
 
 def _list(lab: Lab, server: Server, token: str, size: int) -> float:
-    run = H2load(lab, server, f"{identities.PODS}?bytes={size}", token, ["-n1"])
+    run = H2load(lab, server, f"{identities.PODS}?bytes={size}", token, 1, [])
     run.finish()
     if run.body_bytes != size:
         raise BenchError(f"{server.child.name} passed {run.body_bytes} of {size} bytes of a list")
-    return run.slowest_seconds()
+    return run.seconds
 
 
 def _exec(lab: Lab, server: Server, token: str, size: int) -> float:

@@ -7,7 +7,7 @@ from html import escape
 
 from . import gateway
 
-WIDTH, MARGIN, BAR_LEFT, BAR_ROOM, BAR_HEIGHT, ROW_HEIGHT = 720, 24, 110, 420, 20, 28
+WIDTH, MARGIN, BAR_LEFT, BAR_ROOM, BAR_HEIGHT, ROW_HEIGHT = 720, 24, 110, 400, 20, 28
 INK, FAINT, OWN, PEER = "#1f2933", "#5f6b7a", "#1f6feb", "#b4bdc8"
 NAMES = {gateway.NAME: "Propylon", "haproxy": "HAProxy", "traefik": "Traefik"}
 TITLE = "CPU per request (lower is better)"

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from statistics import median
@@ -16,6 +15,7 @@ from .processes import BenchError, Child, Server, say
 from .results import Result, Row, at_most, below, interleave
 
 POD = f"{identities.PODS}/sample"
+COLD_TOKENS_SECONDS = 300
 HOLDS = {
     f"{proxy}-{suffix}": (proxy, protocol)
     for proxy in (gateway.NAME, *PEERS)
@@ -40,19 +40,35 @@ class Case:
 
     proxy: Child
     entry: Server
-    token: str | None
+    # A blank one sends no Authorization header.
+    tokens: Sequence[str]
     protocol: str
 
-    def run(self, lab: Lab, seconds: float) -> Round:
-        send = partial(load.saturate, lab, self.entry, POD, self.token, self.protocol, seconds)
-        return _charge(self.proxy, send)
+    def warm_up(self, lab: Lab, seconds: float) -> int:
+        """Returns the number of requests that will take about `seconds`."""
+        count = lab.sizes.first_requests
+        # Twice, because start-up costs distort the first estimate.
+        for wanted in (lab.sizes.warm_seconds, seconds):
+            count = max(load.MIN_REQUESTS, round(count / self.send(lab, count) * wanted))
+        return count
+
+    def run(self, lab: Lab, count: int, seconds: float = 0) -> Round:
+        before = self.proxy.cpu_seconds()
+        took = self.send(lab, count, seconds)
+        used = self.proxy.cpu_seconds() - before
+        if not used:
+            raise BenchError(f"{self.proxy.name} used too little CPU to measure")
+        return Round(count, used, took)
+
+    def send(self, lab: Lab, count: int, seconds: float = 0) -> float:
+        return load.saturate(lab, self.entry, POD, self.tokens, self.protocol, count, seconds)
 
 
 def cpu(lab: Lab) -> Result:
     servers = _proxies(lab, [gateway.NAME, *lab.settings.peers])
     token = identities.service_account_token(lab)
     cases = {
-        f"{label}, {name}": Case(server.child, server, token, protocol)
+        f"{label}, {name}": Case(server.child, server, [token], protocol)
         for protocol, label in LABELS.items()
         for name, server in servers.items()
     }
@@ -82,9 +98,9 @@ def credentials(lab: Lab) -> Result:
             ("JWT", server, jwt),
             ("OAuth token", server, oauth),
             ("relayed JWT", haproxy.relay(lab, server, protocol, None), jwt),
-            ("relayed certificate", haproxy.relay(lab, server, protocol, "user"), None),
+            ("relayed certificate", haproxy.relay(lab, server, protocol, "user"), ""),
         ]:
-            cases[f"{label}, {name}"] = Case(server.child, entry, token, protocol)
+            cases[f"{label}, {name}"] = Case(server.child, entry, [token], protocol)
     rounds = _compare(lab, cases, lab.sizes.side_rounds)
     result = _result(rounds)
     for label in LABELS.values():
@@ -103,10 +119,10 @@ def tokens(lab: Lab) -> Result:
     for name, chosen in (("many", live), ("one", live[:1])):
         # A gateway each, so that the baseline does not carry the other's full cache.
         server = gateway.start(lab, upstream, etcd=etcd)
-        send = partial(load.cycle_tokens, lab, server, POD, lab.write(name, "\n".join(chosen)))
+        case = Case(server.child, server, chosen, HTTP1)
         # The surplus makes up for the requests in flight when wrk stops.
-        send(len(chosen) + 4 * load.HTTP1_CONNECTIONS)
-        runs[name] = partial(_charge, server.child, partial(send, len(live)))
+        case.send(lab, len(chosen) + load.MIN_REQUESTS, COLD_TOKENS_SECONDS)
+        runs[name] = partial(case.run, lab, lab.sizes.token_requests)
     rounds = interleave(runs, lab.sizes.side_rounds)
     result = _result(rounds)
     ratio, detail = _ratio(rounds["many"], rounds["one"])
@@ -118,11 +134,11 @@ def hold(lab: Lab, which: str, seconds: float) -> None:
     """Keeps one load of the cpu scenario running, for a profiler."""
     name, protocol = HOLDS[which]
     server = _proxies(lab, [name])[name]
-    case = Case(server.child, server, identities.service_account_token(lab), protocol)
-    case.run(lab, lab.sizes.warm_seconds)
-    say(f"holding {which} for {seconds:g} s; try: perf record -g -p {server.child.pid}")
+    case = Case(server.child, server, [identities.service_account_token(lab)], protocol)
+    count = case.warm_up(lab, seconds)
+    say(f"holding {which} for about {seconds:g} s; try: perf record -g -p {server.child.pid}")
     print(server.child.pid, flush=True)
-    held = case.run(lab, seconds)
+    held = case.run(lab, count, seconds)
     say(f"{held.microseconds:.1f} µs for each of {held.requests:,} requests")
 
 
@@ -136,19 +152,12 @@ def _proxies(lab: Lab, names: Sequence[str]) -> dict[str, Server]:
     return servers
 
 
-def _charge(proxy: Child, send: Callable[[], int]) -> Round:
-    cpu_before, started = proxy.cpu_seconds(), time.monotonic()
-    requests = send()
-    used = proxy.cpu_seconds() - cpu_before
-    if not used:
-        raise BenchError(f"{proxy.name} used too little CPU to measure")
-    return Round(requests, used, time.monotonic() - started)
-
-
 def _compare(lab: Lab, cases: Mapping[str, Case], rounds: int) -> dict[str, list[Round]]:
-    for case in cases.values():
-        case.run(lab, lab.sizes.warm_seconds)
-    runs = {name: partial(case.run, lab, lab.sizes.round_seconds) for name, case in cases.items()}
+    seconds = lab.sizes.round_seconds
+    runs = {
+        name: partial(case.run, lab, case.warm_up(lab, seconds), seconds)
+        for name, case in cases.items()
+    }
     return interleave(runs, rounds)
 
 

@@ -57,18 +57,21 @@ def fairness(lab: Lab) -> Result:
     modest = partial(_paced, lab, server, upstream.tokens[identities.ACCOUNT], rate)
     flood_seconds = seconds + 2 * FLOOD_MARGIN_SECONDS
     flood_statuses: Counter[int] = Counter()
+    flood_rates: list[float] = []
 
     def flooded() -> list[float]:
         each = lab.sizes.flood_rate / FLOOD_CONNECTIONS
-        options = [f"-c{FLOOD_CONNECTIONS}", "-m32", f"--rps={each}", load.lasting(flood_seconds)]
+        options = [f"-c{FLOOD_CONNECTIONS}", "-m32", f"--rps={each}"]
         token = upstream.tokens[identities.FLOODER]
-        flood = load.H2load(lab, server, cluster.CONFIG_MAP, token, options)
+        count = round(lab.sizes.flood_rate * flood_seconds)
+        flood = load.H2load(lab, server, cluster.CONFIG_MAP, token, count, options)
         time.sleep(FLOOD_MARGIN_SECONDS)
         times = modest(seconds)
         statuses = flood.finish(flood_seconds, allowed=(200, 429))
         if not statuses[429]:
             raise BenchError("the flooding user never reached its limit")
         flood_statuses.update(statuses)
+        flood_rates.append(count / flood.seconds)
         return times
 
     modest(lab.sizes.warm_seconds)
@@ -78,7 +81,7 @@ def fairness(lab: Lab) -> Result:
     sent = sum(flood_statuses.values())
     detail = (
         f"{beside:.2f} ms against {alone:.2f}; the flood was "
-        f"{sent / flood_seconds / lab.sizes.side_rounds:,.0f} requests/s, "
+        f"{min(flood_rates):,.0f} requests/s, "
         f"{flood_statuses[429] / sent:.0%} refused"
     )
     row = Row(
