@@ -3,65 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from statistics import median
 
-from . import cluster, gateway, haproxy, identities, load
+from . import cluster, gateway, haproxy, identities
 from .lab import Lab
-from .load import HTTP1, HTTP2, LABELS
+from .load import HTTP1, HTTP2, LABELS, POD, Case, Round
 from .peers import PEERS
-from .processes import BenchError, Child, Server, say
+from .processes import BenchError, Server, say
 from .results import Result, Row, at_most, below, interleave
 
-POD = f"{identities.PODS}/sample"
 COLD_TOKENS_SECONDS = 300
 HOLDS = {
     f"{proxy}-{suffix}": (proxy, protocol)
     for proxy in (gateway.NAME, *PEERS)
     for suffix, protocol in (("h2", HTTP2), ("h1", HTTP1))
 }
-
-
-@dataclass(frozen=True)
-class Round:
-    requests: int
-    cpu_seconds: float
-    seconds: float
-
-    @property
-    def microseconds(self) -> float:
-        return self.cpu_seconds / self.requests * 1e6
-
-
-@dataclass(frozen=True)
-class Case:
-    """A load, which is sent to `entry` and charged to `proxy`."""
-
-    proxy: Child
-    entry: Server
-    # A blank one sends no Authorization header.
-    tokens: Sequence[str]
-    protocol: str
-
-    def warm_up(self, lab: Lab, seconds: float) -> int:
-        """Returns the number of requests that will take about `seconds`."""
-        count = lab.sizes.first_requests
-        # Twice, because start-up costs distort the first estimate.
-        for wanted in (lab.sizes.warm_seconds, seconds):
-            count = max(load.MIN_REQUESTS, round(count / self.send(lab, count) * wanted))
-        return count
-
-    def run(self, lab: Lab, count: int, seconds: float = 0) -> Round:
-        before = self.proxy.cpu_seconds()
-        took = self.send(lab, count, seconds)
-        used = self.proxy.cpu_seconds() - before
-        if not used:
-            raise BenchError(f"{self.proxy.name} used too little CPU to measure")
-        return Round(count, used, took)
-
-    def send(self, lab: Lab, count: int, seconds: float = 0) -> float:
-        return load.saturate(lab, self.entry, POD, self.tokens, self.protocol, count, seconds)
 
 
 def cpu(lab: Lab) -> Result:
@@ -120,8 +78,7 @@ def tokens(lab: Lab) -> Result:
         # A gateway each, so that the baseline does not carry the other's full cache.
         server = gateway.start(lab, upstream, etcd=etcd)
         case = Case(server.child, server, chosen, HTTP1)
-        # The surplus makes up for the requests in flight when wrk stops.
-        case.send(lab, len(chosen) + load.MIN_REQUESTS, COLD_TOKENS_SECONDS)
+        case.run(lab, len(chosen), COLD_TOKENS_SECONDS)
         runs[name] = partial(case.run, lab, lab.sizes.token_requests)
     rounds = interleave(runs, lab.sizes.side_rounds)
     result = _result(rounds)

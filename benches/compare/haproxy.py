@@ -17,7 +17,8 @@ VERIFYING = "ssl verify required ca-file ca.crt"
 
 def peer(lab: Lab, upstream: Server, *, bulk: bool = False) -> Server:
     server = f"server upstream {LOOPBACK}:{upstream.port} {VERIFYING}"
-    rules = f"{server} alpn h2"
+    # Upstream connections must outlast the other proxies' turns.
+    rules = f"{server} alpn h2 pool-purge-delay 1h"
     if bulk:
         # HTTP/2 has no Upgrade.
         rules += " ws h1"

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-import time
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from .identities import PODS
 from .lab import Lab
-from .processes import PATIENCE, Server, program
+from .processes import PATIENCE, BenchError, Child, Server, cpu_seconds_in, program
 
 HTTP2, HTTP1 = "h2", "http/1.1"
 LABELS = {HTTP2: "HTTP/2", HTTP1: "HTTP/1.1"}
 HTTP1_CONNECTIONS = 32
 MIN_REQUESTS = 256
+POD = f"{PODS}/sample"
+UPTIME_STEP = 0.01
 
 
 class H2load:
@@ -68,32 +71,62 @@ class H2load:
         return statuses
 
 
-def saturate(
-    lab: Lab,
-    server: Server,
-    path: str,
-    tokens: Sequence[str],
-    protocol: str,
-    count: int,
-    seconds: float = 0,
-) -> float:
-    """Sends `count` requests as fast as they are answered, and returns the time taken.
+@dataclass(frozen=True)
+class Round:
+    requests: int
+    cpu_seconds: float
+    seconds: float
 
-    HTTP/1.1 takes the tokens in turn; HTTP/2 takes only one. `seconds` extends the time limit.
-    """
-    if protocol == HTTP2:
-        (token,) = tokens
-        run = H2load(lab, server, path, token, count, ["-c16", "-m8"])
-        run.finish(seconds)
-        return run.seconds
-    # Not h2load: it sees no status in an HTTP/1.1 reply without a reason phrase, like HAProxy's.
-    limit = round(seconds + PATIENCE)
-    script = str(Path(__file__).with_name("requests.lua"))
-    options = ["-t1", f"-c{HTTP1_CONNECTIONS}", f"-d{limit}", "-s", script, server.url(path)]
-    tokens_file = lab.write("tokens", "\n".join(tokens) + "\n")
-    arguments = [tokens_file, str(count), str(HTTP1_CONNECTIONS)]
-    started = time.monotonic()
-    wrk = lab.start(f"wrk on {server.child.name}", [program("wrk"), *options, "--", *arguments])
-    if f"answered {count}\n" not in wrk.finish(limit + PATIENCE):
-        raise wrk.failure(f"did not get {count} replies in {limit} s")
-    return time.monotonic() - started
+    @property
+    def microseconds(self) -> float:
+        if not self.cpu_seconds:
+            raise BenchError(f"{self.requests} requests used too little CPU to measure")
+        return self.cpu_seconds / self.requests * 1e6
+
+
+@dataclass(frozen=True)
+class Case:
+    """A saturating load, which is sent to `entry` and charged to `proxy`."""
+
+    proxy: Child
+    entry: Server
+    # HTTP/1.1 takes them in turn; HTTP/2 takes only one. A blank one is no token.
+    tokens: Sequence[str]
+    protocol: str
+
+    def warm_up(self, lab: Lab, seconds: float) -> int:
+        """Returns the number of requests that will take about `seconds`."""
+        count = lab.sizes.first_requests
+        # Twice, because start-up costs distort the first estimate.
+        for wanted in (lab.sizes.warm_seconds, seconds):
+            took = max(self.run(lab, count).seconds, UPTIME_STEP)
+            count = max(MIN_REQUESTS, round(count / took * wanted))
+        return count
+
+    def run(self, lab: Lab, count: int, extra_seconds: float = 0) -> Round:
+        send = self._h2load if self.protocol == HTTP2 else self._wrk
+        return send(lab, count, extra_seconds)
+
+    def _h2load(self, lab: Lab, count: int, extra_seconds: float) -> Round:
+        (token,) = self.tokens
+        before = self.proxy.cpu_seconds()
+        run = H2load(lab, self.entry, POD, token, count, ["-c16", "-m8"])
+        run.finish(extra_seconds)
+        return Round(count, self.proxy.cpu_seconds() - before, run.seconds)
+
+    def _wrk(self, lab: Lab, count: int, extra_seconds: float) -> Round:
+        """h2load sees no status in an HTTP/1.1 reply without a reason phrase, like HAProxy's."""
+        limit = round(extra_seconds + PATIENCE)
+        script = str(Path(__file__).with_name("requests.lua"))
+        options = ["-t1", f"-c{HTTP1_CONNECTIONS}", f"-d{limit}", "-s", script, self.entry.url(POD)]
+        tokens_file = lab.write("tokens", "\n".join(self.tokens) + "\n")
+        # Opening these connections costs the peers a large part of a round, so it is left out.
+        lead_in = lab.sizes.first_requests
+        arguments = map(str, [tokens_file, HTTP1_CONNECTIONS, lead_in, count, self.proxy.pid])
+        wrk = lab.start(f"wrk on {self.proxy.name}", [program("wrk"), *options, "--", *arguments])
+        marks = re.findall(r"^mark (\S+) (.*)", wrk.finish(limit + PATIENCE), re.MULTILINE)
+        if len(marks) != 2:
+            raise wrk.failure(f"did not get {count} replies in {limit} s")
+        (started, before), (ended, after) = marks
+        used = cpu_seconds_in(after) - cpu_seconds_in(before)
+        return Round(count, used, float(ended) - float(started))

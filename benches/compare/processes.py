@@ -59,6 +59,11 @@ def free_port() -> int:
             return port
 
 
+def cpu_seconds_in(stat: str) -> float:
+    after_name = stat.rpartition(")")[2].split()
+    return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Child:
     """A process whose output goes to a file."""
 
@@ -124,8 +129,7 @@ class Child:
     def cpu_seconds(self) -> float:
         """User and system time of all threads."""
         self.check_running()
-        after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(after_name[11]) + int(after_name[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds_in(Path(f"/proc/{self.pid}/stat").read_text())
 
     def resident_kib(self) -> int:
         return self._status("VmRSS")
