@@ -1,5 +1,8 @@
 //! The `propylon` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     propylon::run()
 }

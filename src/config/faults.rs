@@ -29,8 +29,11 @@ pub struct Faults {
 impl Faults {
     pub fn add(&mut self, field: impl Display, message: impl Display) {
         let fault = Fault { field: field.to_string(), message: message.to_string() };
-        let within = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
-        let follows_from = |discarded: &String| within(&fault.field, discarded) || within(discarded, &fault.field);
+        let within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        let follows_from =
+            |discarded: &String| within(&fault.field, discarded) || within(discarded, &fault.field);
         if !self.discarded.iter().any(follows_from) && !self.found.contains(&fault) {
             self.found.push(fault);
         }
@@ -43,6 +46,10 @@ impl Faults {
 
     pub(super) fn discard(&mut self, field: String, message: impl Display) {
         self.add(&field, message);
+        self.mute(field);
+    }
+
+    pub(super) fn mute(&mut self, field: String) {
         self.discarded.push(field);
     }
 

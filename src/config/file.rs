@@ -40,6 +40,14 @@ impl Source {
         }
     }
 
+    /// Gives an empty file if it cannot be read, so that the files parsed with it are still checked.
+    pub fn read_or_empty(&self, faults: &mut Faults) -> File {
+        self.read(faults).unwrap_or_else(|| {
+            faults.mute(self.field.clone());
+            File { field: self.field.clone(), path: None, bytes: Vec::new() }
+        })
+    }
+
     pub fn read(&self, faults: &mut Faults) -> Option<File> {
         let bytes = match &self.origin {
             Origin::Inline(bytes) => bytes.clone(),

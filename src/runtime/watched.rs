@@ -75,8 +75,8 @@ struct Loader<P> {
 impl<T: Send + 'static, P: Fn(&[File], &mut Faults) -> Option<T> + Send + Sync + 'static> Loader<P> {
     fn load(&self) -> Result<T, Faults> {
         let mut faults = Faults::default();
-        let files: Vec<File> = self.sources.iter().filter_map(|source| source.read(&mut faults)).collect();
-        let value = if faults.is_empty() { (self.parse)(&files, &mut faults) } else { None };
+        let files: Vec<File> = self.sources.iter().map(|source| source.read_or_empty(&mut faults)).collect();
+        let value = (self.parse)(&files, &mut faults);
         value.filter(|_| faults.is_empty()).ok_or(faults)
     }
 

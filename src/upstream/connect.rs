@@ -15,11 +15,12 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::{Server, UpstreamError};
-use crate::model::{Body, error_chain};
+use crate::model::{Body, BoxError, error_chain};
 
 /// Long enough for two lost SYNs, short enough to leave time for another server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const SETTINGS_POLL: Duration = Duration::from_millis(1);
 /// A silent connection is noticed within twice this.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// The API server's own fallback. Fewer streams also means fewer neighbours to share a fate with.
@@ -51,7 +52,7 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
         };
         let stream = TlsConnector::from(tls.clone()).connect(name, socket).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok::<_, crate::model::BoxError>(if is_http2 {
+        Ok::<_, BoxError>(if is_http2 {
             start_http2(stream).await?
         } else {
             start_http1(stream, server).await?
@@ -89,29 +90,36 @@ async fn start_http1(
     Ok(Connection::Http1(sender))
 }
 
-async fn start_http2(io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> hyper::Result<Connection> {
-    let (sender, connection) = http2::Builder::new(TokioExecutor::new())
+async fn start_http2(
+    io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<Connection, BoxError> {
+    let (sender, mut connection) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .initial_max_send_streams(MAX_STREAMS)
+        .initial_max_send_streams(0)
         .max_header_list_size(MAX_REPLY_HEADER_BYTES)
         .keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_INTERVAL)
         .keep_alive_while_idle(true)
         .handshake(TokioIo::new(io))
         .await?;
-    let capacity = Arc::new(AtomicUsize::new(MAX_STREAMS));
+    // Until the server's settings come its limit is unknown, and requests past it would queue behind
+    // streams that never end. hyper gives no notice of them, hence the polling.
+    while connection.current_max_send_streams() == 0 {
+        if let Ok(ended) = timeout(SETTINGS_POLL, &mut connection).await {
+            return Err(ended.map_or_else(Into::into, |()| "the server closed the connection".into()));
+        }
+    }
+    // At the limit hyper parks a request, and would not tell us that a GOAWAY left it unsent.
+    let usable = |limit: usize| limit.saturating_sub(2).clamp(1, MAX_STREAMS);
+    let capacity = Arc::new(AtomicUsize::new(usable(connection.current_max_send_streams())));
     let published = capacity.clone();
     tokio::spawn(async move {
         let mut connection = pin!(connection);
         std::future::poll_fn(|cx| {
             let state = connection.as_mut().poll(cx);
-            // At the limit hyper parks a request, and would not tell us that a GOAWAY left it unsent.
-            published.store(
-                connection.current_max_send_streams().saturating_sub(2).clamp(1, MAX_STREAMS),
-                Ordering::Relaxed,
-            );
+            published.store(usable(connection.current_max_send_streams()), Ordering::Relaxed);
             state
         })
         .await

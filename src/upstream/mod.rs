@@ -128,7 +128,11 @@ fn endpoints(config: &config::Upstream, access: Option<&Access>, setup: &mut Set
     };
     let server_name =
         config.server_name.as_deref().or(access.and_then(|access| access.server_name.as_deref()));
-    if config.server_name.as_deref().is_some_and(|name| rustls::pki_types::ServerName::try_from(name).is_err()) {
+    if config
+        .server_name
+        .as_deref()
+        .is_some_and(|name| rustls::pki_types::ServerName::try_from(name).is_err())
+    {
         return setup.faults.check("upstream.serverName", Err("is not a DNS name or an IP address"));
     }
     let needs_tls = config.is_cluster() || config.request_header.is_some();

@@ -62,7 +62,8 @@ impl Cluster {
     pub fn start(api_server_flags: &[&str]) -> Self {
         let etcd = Etcd::start();
         let api = ApiServer::start(&etcd, api_server_flags);
-        let admin = api.client(&admin());
+        // A connection for each request, since the server closes one that has been idle.
+        let admin = api.client(&admin()).speaking(http::Version::HTTP_11);
         let cluster = Self { api, etcd, kubelet: Kubelet::start(), admin, impersonation: Once::new() };
         let status = json!({
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
