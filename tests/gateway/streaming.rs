@@ -34,21 +34,34 @@ fn on_each_protocol(test: impl Fn(&StandIn, &Client)) {
     }
 }
 
+fn assert_nothing_is_held_back(upstream: &StandIn, client: &Client, target: &str) {
+    let pending = client.get(target).header("accept-encoding", "gzip").start();
+    let feed = upstream.held().stream();
+    let mut body = pending.stream();
+    for piece in ["{}\n", "half a li", "n", "e\n"] {
+        feed.send(piece);
+        body.expect(piece);
+    }
+    drop(feed);
+    assert_eq!(body.rest().unwrap(), b"");
+}
+
 #[test]
 fn the_head_and_each_piece_arrive_at_once() {
     on_each_protocol(|upstream, client| {
-        for target in [WATCH, LOG, "/held"] {
-            let pending = client.get(target).header("accept-encoding", "gzip").start();
-            let feed = upstream.held().stream();
-            let mut body = pending.stream();
-            for piece in ["{}\n", "half a li", "n", "e\n"] {
-                feed.send(piece);
-                body.expect(piece);
-            }
-            drop(feed);
-            assert_eq!(body.rest().unwrap(), b"");
+        for target in
+            [WATCH, LOG, "/api/v1/watch/namespaces/held/pods", "/api/v1/namespaces/held/pods/p/proxy/"]
+        {
+            assert_nothing_is_held_back(upstream, client, target);
         }
     });
+}
+
+#[test]
+fn any_reply_of_a_plain_upstream_may_be_a_stream() {
+    let upstream = StandIn::start(Mode::Plain);
+    let gateway = upstream.gateway(json!({}));
+    assert_nothing_is_held_back(&upstream, &gateway.client(&staff_certificate()), "/held");
 }
 
 #[test]
@@ -90,13 +103,16 @@ fn a_client_that_leaves_ends_the_upstreams_stream() {
     });
 }
 
-/// The default silence passes the request and handshake timeouts. Set `PROPYLON_TEST_SILENCE` to a
-/// number of seconds to pass the longer ones too.
+/// The default silence passes every timeout that can be configured. Set `PROPYLON_TEST_SILENCE` to
+/// a number of seconds to pass the fixed ones too.
 #[test]
 fn silent_streams_outlive_the_timeouts() {
-    let seconds = std::env::var("PROPYLON_TEST_SILENCE").map_or(11, |seconds| seconds.parse().unwrap());
+    let seconds = std::env::var("PROPYLON_TEST_SILENCE").map_or(5, |seconds| seconds.parse().unwrap());
     let upstream = StandIn::start(Mode::FrontProxy);
-    let gateway = upstream.gateway(json!({"upstream": {"requestTimeout": "1s"}}));
+    let gateway = upstream.gateway(json!({
+        "serving": {"handshakeTimeout": "2s", "idleTimeout": "2s", "keepAliveInterval": "1s"},
+        "upstream": {"requestTimeout": "1s"},
+    }));
     let client = gateway.client(&staff_certificate());
     let mut streams = Vec::new();
     for version in [Version::HTTP_11, Version::HTTP_2] {
@@ -123,6 +139,10 @@ fn silent_streams_outlive_the_timeouts() {
     assert_eq!(unanswered.reply().text(), "at last");
     near.send("up");
     far.expect("up");
-    far.send("down");
-    near.expect("down");
+    // A whole frame, which the gateway's keep-alive frames precede.
+    let frame = b"\x82\x04down";
+    far.send(frame);
+    far.close_write();
+    let received = near.rest();
+    assert!(received.windows(frame.len()).any(|bytes| bytes == frame), "{}", received.escape_ascii());
 }
