@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use http::{Request, Response};
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, service_fn};
@@ -84,7 +85,8 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
         .layer(around(OwnApis::new(chain)))
         .service(service_fn(move |request: Authorized| {
             let proxy = proxy.clone();
-            async move { proxy.forward(request).await }
+            // Boxed at once, so that the layers above move a pointer.
+            async move { proxy.forward(request).await }.boxed()
         }));
     Some(BoxCloneSyncService::new(service))
 }

@@ -133,7 +133,7 @@ impl Tokens {
             _ => {
                 self.metrics.misses.inc();
                 let lookup =
-                    tokio::time::timeout(LOOKUP_TIMEOUT, Box::pin(self.look_up(key, token, source))).await;
+                    Box::pin(tokio::time::timeout(LOOKUP_TIMEOUT, self.look_up(key, token, source))).await;
                 lookup.map_err(|_| {
                     Failure::unavailable(format_args!("the token was not checked within {LOOKUP_TIMEOUT:?}"))
                 })??

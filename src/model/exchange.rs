@@ -53,8 +53,11 @@ impl Record {
     pub fn new(connection: Arc<Connection>, source: IpAddr) -> Self {
         let mut buffer = uuid::Uuid::encode_buffer();
         let id = uuid::Uuid::new_v4().hyphenated().encode_lower(&mut buffer);
+        let mut id = HeaderValue::from_str(id).unwrap_or(HeaderValue::from_static(""));
+        // Keeps it out of HPACK's table, where each new one would push out headers that do repeat.
+        id.set_sensitive(true);
         Self {
-            id: HeaderValue::from_str(id).unwrap_or(HeaderValue::from_static("")),
+            id,
             received: Instant::now(),
             connection,
             source,

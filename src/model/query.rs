@@ -11,6 +11,9 @@ const ACCESS_TOKEN: &str = "access_token";
 pub fn unescape(text: &str) -> Option<Cow<'_, str>> {
     let is_escape =
         |rest: &str| rest.as_bytes().get(..2).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit));
+    if !text.contains('%') {
+        return Some(Cow::Borrowed(text));
+    }
     text.split('%').skip(1).all(is_escape).then(|| {
         percent_decode_str(text).decode_utf8().unwrap_or_else(|_| {
             Cow::Owned(with_stray_bytes_replaced(&percent_decode_str(text).collect::<Vec<_>>()))

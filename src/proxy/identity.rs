@@ -78,6 +78,8 @@ impl Forwarding {
             }
         };
         let headers = call.exchange.http.headers_mut();
+        // Room for the proxy's own too, so that the map grows once.
+        let _ = headers.try_reserve(own.len() + further.len() + 2);
         for (name, value) in own.iter().cloned().chain(further) {
             headers
                 .try_append(name, value)

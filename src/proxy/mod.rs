@@ -4,9 +4,11 @@ mod identity;
 mod reply;
 mod tunnel;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE};
 use http::{HeaderValue, Method, Response, StatusCode, Version};
 use identity::Forwarding;
@@ -94,8 +96,10 @@ impl Proxy {
         }
 
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
-        let sent =
-            self.in_time(stream.as_ref().filter(|_| delivery.stream), client.send(request, delivery)).await?;
+        // Pinned where it is made: an async function would hold, and copy, this large future twice.
+        let sent = self
+            .in_time(stream.as_ref().filter(|_| delivery.stream), pin!(client.send(request, delivery)))
+            .await?;
         let mut response = sent.map_err(|error| refusal_for(error, delivery))?;
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
@@ -129,7 +133,7 @@ impl Proxy {
     async fn in_time(
         &self,
         stream: Option<&Stream>,
-        send: impl Future<Output = Result<Response<Reply>, UpstreamError>>,
+        send: impl Future<Output = Result<Response<Reply>, UpstreamError>> + Unpin,
     ) -> Result<Result<Response<Reply>, UpstreamError>, Refusal> {
         let (limit, key) = match stream {
             Some(_) => (self.pace.idle_timeout, "streams.idleTimeout"),
@@ -141,7 +145,7 @@ impl Proxy {
             () = tokio::time::sleep(limit), if !limit.is_zero() => {
                 Err(Refusal::timeout(format_args!("the upstream did not answer within {limit:?} ({key})")))
             }
-            Some(()) = futures_util::future::OptionFuture::from(stream.map(|stream| stream.closer.closing.cancelled())) => Err(Refusal::bad_gateway(SHUTTING_DOWN)),
+            Some(()) = OptionFuture::from(stream.map(|stream| Box::pin(stream.closer.closing.cancelled()))) => Err(Refusal::bad_gateway(SHUTTING_DOWN)),
         }
     }
 

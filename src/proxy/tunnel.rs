@@ -16,8 +16,8 @@ use crate::model::{Body, Held, Outcome, Refusal, Upgrade, UpgradeProtocol};
 use crate::streams::{Framing, Progress, Stream};
 use crate::upstream::Reply;
 
-/// One TLS record.
-const BUFFER_BYTES: usize = 16 << 10;
+/// Four TLS records, which is all that rustls takes at once.
+const BUFFER_BYTES: usize = 64 << 10;
 /// How long a client may go on after the upstream has finished. Closing a socket that still
 /// receives resets it, which would take the last bytes from a slow reader.
 const CLIENT_LINGER: Duration = Duration::from_secs(600);

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod bucket;
+mod corked;
 mod counts;
 pub mod cut;
 mod kept;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 pub use backoff::Backoff;
 pub use bucket::Bucket;
+pub use corked::Corked;
 pub use counts::{Counted, Counts};
 use futures_util::future::BoxFuture;
 pub use kept::Kept;

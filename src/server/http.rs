@@ -18,7 +18,7 @@ use tower::ServiceExt;
 use super::Shared;
 use crate::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
 use crate::model::{Body, BoxError, Connection, Refusal};
-use crate::runtime::{Bucket, cut};
+use crate::runtime::{Bucket, Corked, cut};
 use crate::streams::Progress;
 
 /// Past the stated limits, so that it is mostly the sanitize stage that refuses, with a `Status`.
@@ -147,8 +147,10 @@ async fn serve_http2(stream: TlsStream<TcpStream>, session: Arc<Session>) -> Res
         .max_send_buf_size(SEND_BUFFER_BYTES)
         .keep_alive_interval(Some(keep_alive).filter(|interval| !interval.is_zero()))
         .keep_alive_timeout(PING_TIMEOUT);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(stream), service_fn(|request| answer(&session, request))));
+    let mut connection = pin!(builder.serve_connection(
+        TokioIo::new(Corked::new(stream)),
+        service_fn(|request| answer(&session, request))
+    ));
     let mut idle_limit = idle_timeout;
     loop {
         let is_leaving = idle_limit != idle_timeout;

@@ -161,7 +161,10 @@ impl Client {
                 cause: error_chain(&error),
             })?;
         }
-        if delivery.from_api_server && Reply::says_shutting_down(&mut response).await {
+        if delivery.from_api_server
+            && Reply::is_put_off(&response)
+            && Box::pin(response.body_mut().says_shutting_down()).await
+        {
             // Not ejected: it may only be relaying the words of an aggregated server.
             return Err(UpstreamError::NotProcessed {
                 server: server.name.clone(),

@@ -9,13 +9,14 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::{Server, UpstreamError};
 use crate::model::{Body, BoxError, error_chain};
+use crate::runtime::Corked;
 
 /// Long enough for two lost SYNs, short enough to leave time for another server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -30,6 +31,8 @@ const STREAM_WINDOW: u32 = 256 << 10;
 /// Far above the sum of the stream windows, which are what bounds memory. So stalled streams never
 /// starve their neighbours, nor use up h2's allowance for small frames, which is half of this.
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+/// rustls alone would read 4 KiB at a time.
+const READ_BUFFER_BYTES: usize = 64 << 10;
 const MAX_REPLY_HEADER_BYTES: u32 = 1 << 20;
 
 pub(super) enum Connection {
@@ -50,7 +53,9 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
         let Some(name) = endpoint.tls_name.clone() else {
             return Ok(start_http1(socket, server).await?);
         };
-        let stream = TlsConnector::from(tls.clone()).connect(name, socket).await?;
+        let stream = TlsConnector::from(tls.clone())
+            .connect(name, BufReader::with_capacity(READ_BUFFER_BYTES, socket))
+            .await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok::<_, BoxError>(if is_http2 {
             start_http2(stream).await?
@@ -102,7 +107,7 @@ async fn start_http2(
         .keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_INTERVAL)
         .keep_alive_while_idle(true)
-        .handshake(TokioIo::new(io))
+        .handshake(TokioIo::new(Corked::new(io)))
         .await?;
     // Until the server's settings come its limit is unknown, and requests past it would queue behind
     // streams that never end. hyper gives no notice of them, hence the polling.

@@ -55,18 +55,18 @@ impl Reply {
         self.ahead.iter().map(Bytes::len).sum()
     }
 
-    /// Whether an API server turned the request away at its door because it is stopping. Its
-    /// handlers never saw it.
-    pub(super) async fn says_shutting_down(response: &mut Response<Self>) -> bool {
-        let is_put_off =
-            matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        if !is_put_off
-            || !response.headers().contains_key(RETRY_AFTER)
-            || response.body_mut().read_ahead().await.is_err()
-        {
+    pub(super) fn is_put_off(response: &Response<Self>) -> bool {
+        matches!(response.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
+            && response.headers().contains_key(RETRY_AFTER)
+    }
+
+    /// Whether an API server put the request off at its door because it is stopping. Its handlers
+    /// never saw it.
+    pub(super) async fn says_shutting_down(&mut self) -> bool {
+        if self.read_ahead().await.is_err() {
             return false;
         }
-        let text: Vec<u8> = response.body().ahead.iter().flatten().copied().collect();
+        let text: Vec<u8> = self.ahead.iter().flatten().copied().collect();
         let status: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
         text.starts_with(b"The apiserver is shutting down")
             || status["message"] == "apiserver is shutting down"
