@@ -33,8 +33,9 @@ struct Remote {
     keys: Arc<Watched<Vec<PublicKey>>>,
     fetch: Fetch,
     refetches: Bucket,
-    /// How the last fetch went. Held during a fetch, so that those who need it share one.
-    last_fetch: Mutex<Result<(), String>>,
+    /// How the last fetch went. Held during a fetch, so that those who need it share one,
+    /// and a replaced gateway's slow fetch cannot undo its successor's.
+    last_fetch: Arc<Mutex<Result<(), String>>>,
     is_failing: AtomicBool,
 }
 
@@ -57,13 +58,13 @@ impl KeySet {
     where
         F: Future<Output = Result<Jwks, String>> + Send + 'static,
     {
-        let keys = setup.kept.get(origin, || Watched::new(Vec::new()));
+        let keys = setup.kept.get(origin.clone(), || Watched::new(Vec::new()));
         let remote = Arc::new(Remote {
             keys: keys.clone(),
             fetch: Box::new(move || Box::pin(fetch())),
             refetches: Bucket::new(REFETCH_INTERVAL, REFETCH_BURST),
             is_failing: AtomicBool::new(false),
-            last_fetch: Mutex::new(Err("not fetched yet".to_owned())),
+            last_fetch: setup.kept.get(origin, || Arc::new(Mutex::new(Err("not fetched yet".to_owned())))),
         });
         let scheduled = remote.clone();
         setup.job(async move {

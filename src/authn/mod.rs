@@ -139,7 +139,7 @@ impl Authenticate {
                 Err(failure) => Err(failure),
             };
             match verdict {
-                Err(failure) if !matches!(failure, Failure::Unavailable(_)) => {
+                Err(failure) if failure.is_final() => {
                     first_failure = first_failure.or(Some(failure));
                 }
                 decided => return decided,

@@ -80,14 +80,16 @@ pub fn is_redacted(target: &str) -> bool {
 /// counts, or a caller could blank their audit trail by naming an object after it.
 fn token_collection(target: &str) -> Option<String> {
     let path = percent_decode_str(target.split('?').next()?).decode_utf8_lossy();
-    let segments: Vec<&str> = path.trim_matches('/').split('/').take(5).collect();
-    let (collection, name) = match segments[..] {
-        ["apis", _, _, _, name] => (&segments[..4], name),
-        ["oapi", _, _, name, ..] => (&segments[..3], name),
-        _ => return None,
-    };
-    let holds_tokens = matches!(collection.last(), Some(&("oauthaccesstokens" | "useroauthaccesstokens")));
-    (holds_tokens && !name.starts_with("sha256~")).then(|| format!("/{}", collection.join("/")))
+    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).take(8).collect();
+    let (["apis", _, _, rest @ ..] | ["oapi", _, rest @ ..]) = &segments[..] else { return None };
+    let (["watch" | "proxy", rest @ ..] | rest) = rest;
+    let (["namespaces", _, rest @ ..] | rest) = rest;
+    match rest {
+        ["oauthaccesstokens" | "useroauthaccesstokens", name, ..] if !name.starts_with("sha256~") => {
+            Some(format!("/{}", segments[..=segments.len() - rest.len()].join("/")))
+        }
+        _ => None,
+    }
 }
 
 /// Wider than what authenticates: a token in a mistyped parameter is still a secret.
@@ -118,6 +120,11 @@ mod tests {
     fn a_token_in_the_path_is_not_logged() {
         let tokens = "/apis/oauth.openshift.io/v1/oauthaccesstokens";
         assert_eq!(redacted(&format!("{tokens}/S?access_token=S")), format!("{tokens}/REDACTED"));
+        for collection in
+            ["/oapi/v1/watch/oauthaccesstokens", "/apis/g/v1/watch/namespaces/a/useroauthaccesstokens"]
+        {
+            assert_eq!(redacted(&format!("{collection}//S/more")), format!("{collection}/REDACTED"));
+        }
         for innocent in [
             &format!("{tokens}/sha256~name"),
             "/api/v1/namespaces/a/pods/oauthaccesstokens/exec?command=sh",

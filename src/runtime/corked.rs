@@ -25,6 +25,11 @@ impl<T: AsyncWrite + Unpin> Corked<T> {
         Self { io, gathered: Vec::new(), written: 0, is_flush_due: false }
     }
 
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_drain(cx))?;
+        Pin::new(&mut self.io).poll_flush(cx)
+    }
+
     fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while self.written < self.gathered.len() {
             match ready!(Pin::new(&mut self.io).poll_write(cx, &self.gathered[self.written..]))? {
@@ -45,14 +50,11 @@ impl<T: AsyncRead + AsyncWrite + Unpin> AsyncRead for Corked<T> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        // A peer that is slow to read must still be heard, or both sides could wait for ever.
-        if this.is_flush_due
-            && this.poll_drain(cx)?.is_ready()
-            && Pin::new(&mut this.io).poll_flush(cx)?.is_ready()
-        {
-            this.is_flush_due = false;
+        // A peer that is slow to read must still be heard, and so must the last words of one that
+        // has gone: a write fails only on a dead connection, which the read then reports.
+        if this.is_flush_due && this.poll_send(cx).is_ready() {
             // Most connections are idle most of the time.
-            this.gathered = Vec::new();
+            (this.gathered, this.written, this.is_flush_due) = (Vec::new(), 0, false);
         }
         Pin::new(&mut this.io).poll_read(cx, buffer)
     }

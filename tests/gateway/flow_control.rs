@@ -121,8 +121,9 @@ fn failures_are_limited_by_address_but_a_known_credential_never_is() {
         [&known, &gateway.client(&staff_certificate())].map(|client| from("192.0.2.1", client)),
         [200, 200]
     );
+    // The token was never checked, and may be narrower than the certificate.
     let with_both = gateway.client(&staff_certificate()).get("/x").header("authorization", "Bearer f");
-    assert_eq!(with_both.header("x-forwarded-for", "192.0.2.1").status(), 200);
+    assert_eq!(with_both.header("x-forwarded-for", "192.0.2.1").status(), 429);
     assert_eq!(from("192.0.2.2", &gateway.bearer("e")), 401);
 
     // Looping on one bad token is limited too, but shuts no neighbour's new token out.

@@ -1,6 +1,7 @@
 //! Certificate revocation lists.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use rustls::pki_types::CertificateRevocationListDer;
 use x509_parser::num_bigint::BigUint;
@@ -64,29 +65,49 @@ impl Lists {
         Ok(())
     }
 
-    /// A list that is overdue may lack a revocation, so then we cannot tell.
+    /// An issuer whose newest list is overdue may have revoked more, so then we cannot tell.
     pub fn check(
-        &self,
+        all: &[Arc<Self>],
         certificate: &X509Certificate<'_>,
         now: i64,
         validity: &mut Validity,
     ) -> Result<(), Failure> {
-        let Some(revoked) = self.0.get(certificate.issuer().as_raw()) else {
-            return Ok(());
-        };
-        if revoked.serials.contains(&certificate.serial) {
+        let of_issuer = || all.iter().filter_map(|lists| lists.0.get(certificate.issuer().as_raw()));
+        if of_issuer().any(|revoked| revoked.serials.contains(&certificate.serial)) {
             return Err(Failure::invalid(format_args!(
                 "serial {} is revoked by a CRL",
                 certificate.raw_serial_as_string()
             )));
         }
-        if now >= revoked.next_update {
+        let next_update = of_issuer().map(|revoked| revoked.next_update).max().unwrap_or(i64::MAX);
+        if now >= next_update {
             return Err(Failure::unavailable(format_args!(
                 "the CRL of {} is past its nextUpdate; publish a new one",
                 certificate.issuer()
             )));
         }
-        validity.ends_by(revoked.next_update);
+        validity.ends_by(next_update);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_issuers_newest_list_decides_whether_it_is_overdue_and_any_list_revokes() {
+        let der = rcgen::generate_simple_self_signed([]).unwrap().cert.der().to_vec();
+        let (_, certificate) = parse_x509_certificate(&der).unwrap();
+        let list = |next_update, revokes: bool| {
+            let serials = revokes.then(|| certificate.serial.clone()).into_iter().collect();
+            Arc::new(Lists(
+                [(certificate.issuer().as_raw().to_vec(), Revoked { serials, next_update })].into(),
+            ))
+        };
+        let check = |all: &[Arc<Lists>]| Lists::check(all, &certificate, 10, &mut Validity::default());
+        assert_eq!(check(&[list(5, false), list(20, false)]), Ok(()));
+        assert!(matches!(check(&[list(5, false)]), Err(Failure::Unavailable(_))));
+        assert!(matches!(check(&[list(5, false), list(20, true)]), Err(Failure::Invalid(_))));
     }
 }

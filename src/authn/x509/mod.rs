@@ -134,12 +134,13 @@ impl Certificates {
     fn check_chain(&self, chain: &[Vec<u8>], now: i64, validity: &mut Validity) -> Result<(), Failure> {
         self.revoked.iter().for_each(|lists| validity.rests_on(lists.witness()));
         validity.rests_on(self.denied.witness());
+        let revoked: Vec<_> = self.revoked.iter().map(|lists| Arc::clone(&lists.get())).collect();
         for der in chain {
             let (_, certificate) = x509_parser::parse_x509_certificate(der).map_err(Failure::invalid)?;
             if self.denied.get().holds(der, &certificate) {
                 return Err(Failure::invalid(format_args!("{} is on the deny list", certificate.subject())));
             }
-            self.revoked.iter().try_for_each(|lists| lists.get().check(&certificate, now, validity))?;
+            crl::Lists::check(&revoked, &certificate, now, validity)?;
             validity.ends_by(certificate.validity().not_after.timestamp() + 1);
         }
         Ok(())
