@@ -15,7 +15,9 @@ const TRACKED_USERS: u64 = 100_000;
 /// retries at once would spend the gateway's CPU on being refused.
 const PROMPT_REFUSAL_INTERVAL: Duration = Duration::from_millis(10);
 const PROMPT_REFUSAL_BURST: u32 = 200;
-const REFUSAL_DELAY: Duration = Duration::from_millis(250);
+/// Each wait is a random part of this. Equal waits would bring a flood back in waves, and each wave
+/// would spend its whole burst on the upstream at once.
+const MAX_REFUSAL_DELAY: Duration = Duration::from_secs(1);
 
 pub struct FlowControl {
     rules: Vec<Arc<Rule>>,
@@ -125,7 +127,8 @@ impl RateLimit {
 impl Rule {
     async fn refuse(&self, limit: &str, wait: Duration) -> Refusal {
         if self.prompt_refusals.take().is_err() {
-            Box::pin(tokio::time::sleep(REFUSAL_DELAY)).await;
+            let part = u32::from(uuid::Uuid::new_v4().as_bytes()[0]);
+            Box::pin(tokio::time::sleep(MAX_REFUSAL_DELAY * part / 256)).await;
         }
         Refusal::too_many_requests(
             format_args!("too many requests: the {limit} limit of the rule {} is reached", self.name),
