@@ -17,7 +17,7 @@ use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::flow::{FlowControl, ForImpersonators};
 use crate::impersonation::Impersonate;
-use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, step};
+use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, detour, step};
 use crate::model::{Body, Connection};
 use crate::proxy::Proxy;
 use crate::request_info::{self, Resolve};
@@ -65,7 +65,7 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
     // Outermost first.
     let service = ServiceBuilder::new()
         .layer(around(Trace::new(setup.metrics.clone(), proxies, exporter)))
-        .layer(around(Cors::new(sanitize.origins.clone())))
+        .layer(detour(Cors::new(sanitize.origins.clone())))
         .layer(around(Answer))
         .option_layer(audit.map(around))
         // Before sanitize, since even the names of the identity headers must have loaded.
@@ -82,7 +82,7 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
         .layer(step(Authorize(chain.clone()), timed("authorize")))
         // After authorize, so that only those who may write learn whether a namespace exists.
         .layer(step(admit, timed("admit")))
-        .layer(around(OwnApis::new(chain)))
+        .layer(detour(OwnApis::new(chain)))
         .service(service_fn(move |request: Authorized| {
             let proxy = proxy.clone();
             // Boxed at once, so that the layers above move a pointer.

@@ -31,7 +31,9 @@ class Sizes:
     bulk_bytes: int = 500_000_000
     latency_rate: int = 1_000
     modest_rate: int = 200
-    flood_rate: int = 5_000
+    # What flow control lets the other user send each second.
+    allowances: Sequence[int] = (50, 250)
+    flood_rate: int = 1_000
 
 
 QUICK = Sizes(
@@ -47,6 +49,7 @@ QUICK = Sizes(
     bulk_bytes=20_000_000,
     latency_rate=50,
     modest_rate=40,
+    allowances=(50,),
     flood_rate=300,
 )
 

@@ -49,46 +49,49 @@ def latency(lab: Lab) -> Result:
 
 def fairness(lab: Lab) -> Result:
     upstream = cluster.start(lab)
+    result = Result()
+    for allowance in lab.sizes.allowances:
+        _beside_flood(lab, upstream, allowance, result)
+    return result
+
+
+def _beside_flood(lab: Lab, upstream: cluster.Cluster, allowance: int, result: Result) -> None:
+    """Times one user alone, beside a neighbour at its allowance, and beside one far past it."""
     rate, seconds = lab.sizes.modest_rate, 2 * lab.sizes.round_seconds
-    # One rule for both users, with room for the modest one.
-    bucket = {"perSecond": rate * 1.25, "burst": rate // 4}
-    rule = {"name": "each-user", "perUser": True, "rate": bucket}
+    rule = {
+        "name": "neighbour",
+        "match": {"users": [f"system:serviceaccount:{identities.NAMESPACE}:{identities.FLOODER}"]},
+        "rate": {"perSecond": allowance, "burst": allowance // 5},
+    }
     server = gateway.start(lab, upstream.api, flow_rules=[rule])
     modest = partial(_paced, lab, server, upstream.tokens[identities.ACCOUNT], rate)
-    flood_seconds = seconds + 2 * FLOOD_MARGIN_SECONDS
     flood_statuses: Counter[int] = Counter()
-    flood_rates: list[float] = []
 
-    def flooded() -> list[float]:
-        each = lab.sizes.flood_rate / FLOOD_CONNECTIONS
-        options = [f"-c{FLOOD_CONNECTIONS}", "-m32", f"--rps={each}"]
+    def beside(neighbour_rate: int, connections: int, statuses: Counter[int]) -> list[float]:
+        options = [f"-c{connections}", "-m32", f"--rps={neighbour_rate / connections}"]
         token = upstream.tokens[identities.FLOODER]
-        count = round(lab.sizes.flood_rate * flood_seconds)
-        flood = load.H2load(lab, server, cluster.CONFIG_MAP, token, count, options)
+        count = round(neighbour_rate * (seconds + 2 * FLOOD_MARGIN_SECONDS))
+        neighbour = load.H2load(lab, server, cluster.CONFIG_MAP, token, count, options)
         time.sleep(FLOOD_MARGIN_SECONDS)
         times = modest(seconds)
-        statuses = flood.finish(flood_seconds, allowed=(200, 429))
-        if not statuses[429]:
-            raise BenchError("the flooding user never reached its limit")
-        flood_statuses.update(statuses)
-        flood_rates.append(count / flood.seconds)
+        statuses.update(neighbour.finish(seconds, allowed=(200, 429)))
         return times
 
     modest(lab.sizes.warm_seconds)
-    runs = {"alone": partial(modest, seconds), "flooded": partial(flooded)}
-    rounds = interleave(runs, lab.sizes.side_rounds)
-    alone, beside = _quantile(rounds["alone"], 0.99), _quantile(rounds["flooded"], 0.99)
-    sent = sum(flood_statuses.values())
-    detail = (
-        f"{beside:.2f} ms against {alone:.2f}; the flood was "
-        f"{min(flood_rates):,.0f} requests/s, "
-        f"{flood_statuses[429] / sent:.0%} refused"
-    )
-    row = Row(
-        f"p99 at {rate} requests/s, flooded to alone", beside / alone, "x", at_most(2), detail
-    )
-    samples: dict[str, object] = {f"{name}_ms": times for name, times in rounds.items()}
-    return Result([row], {**samples, "flood_statuses": flood_statuses})
+    runs = {
+        "alone": partial(modest, seconds),
+        "beside one at its allowance": partial(beside, allowance, 1, Counter()),
+        "beside a flood": partial(beside, lab.sizes.flood_rate, FLOOD_CONNECTIONS, flood_statuses),
+    }
+    rounds = interleave(runs, lab.sizes.rounds)
+    if not flood_statuses[429]:
+        raise BenchError("the flooding user never reached its limit")
+    alone = _quantile(rounds["alone"], 0.99)
+    for name, target in zip(list(runs)[1:], (None, at_most(2)), strict=True):
+        p99 = _quantile(rounds[name], 0.99)
+        measure = f"p99 {name}, to alone; allowance {allowance}/s"
+        result.rows.append(Row(measure, p99 / alone, "x", target, f"{p99:.2f} ms against {alone:.2f}"))
+    result.samples[f"allowance {allowance}"] = {**rounds, "flood_statuses": flood_statuses}
 
 
 def _paced(lab: Lab, server: Server, token: str, rate: int, seconds: float) -> list[float]:

@@ -79,6 +79,10 @@ impl Admit {
 impl<R: Admissible> Stage<R> for Admit {
     type Out = R;
 
+    fn skip(&self, request: R) -> Result<R, R> {
+        if Operation::of(&request.call().info).is_none() { Ok(request) } else { Err(request) }
+    }
+
     async fn run(&self, mut request: R) -> Result<R, Refusal> {
         let Some(operation) = Operation::of(&request.call().info) else {
             return Ok(request);

@@ -12,7 +12,7 @@ use tower::ServiceExt;
 
 use crate::authz::{Authorized, Chain};
 use crate::model::{
-    Admissible, Around, Body, Identity, Next, Outcome, Refusal, RequestInfo, User, explanation,
+    Admissible, Around, Body, Detour, Identity, Next, Outcome, Refusal, RequestInfo, User, explanation,
 };
 
 /// Far more than any question needs.
@@ -69,6 +69,12 @@ fn is_own(info: &RequestInfo) -> bool {
     info.is_resource_request && info.api_group == explanation::GROUP
 }
 
+impl Detour<Authorized> for OwnApis {
+    fn concerns(&self, request: &Authorized) -> bool {
+        is_own(&request.call().info) || self_review::is_review(&request.call().info)
+    }
+}
+
 impl<N: Next<Authorized>> Around<Authorized, N> for OwnApis {
     type Reply = Response<Body>;
     type Error = Refusal;
@@ -76,11 +82,10 @@ impl<N: Next<Authorized>> Around<Authorized, N> for OwnApis {
     async fn around(&self, mut request: Authorized, forward: N) -> Outcome {
         let call = request.call();
         if is_own(&call.info) {
-            return Box::pin(self.serve(request)).await;
+            return self.serve(request).await;
         }
-        if self_review::is_review(&call.info)
-            && self.chain.can_narrow(call.subject())
-            && let Some(answer) = Box::pin(self_review::answer_no(&self.chain, &mut request)).await?
+        if self.chain.can_narrow(call.subject())
+            && let Some(answer) = self_review::answer_no(&self.chain, &mut request).await?
         {
             return Ok(answer);
         }

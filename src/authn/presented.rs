@@ -57,10 +57,9 @@ fn bearer(header: &HeaderValue) -> Option<Result<&str, Failure>> {
     if !scheme.eq_ignore_ascii_case(b"bearer ") {
         return None;
     }
-    match std::str::from_utf8(rest) {
-        Ok(rest) => rest.split(' ').next().filter(|token| !token.is_empty()).map(Ok),
-        Err(_) => Some(Err(Failure::invalid("the bearer token is not UTF-8"))),
-    }
+    let token = &rest[..memchr::memchr(b' ', rest).unwrap_or(rest.len())];
+    (!token.is_empty())
+        .then(|| str::from_utf8(token).map_err(|_| Failure::invalid("the bearer token is not UTF-8")))
 }
 
 #[cfg(test)]

@@ -72,7 +72,7 @@ struct Rejected {
 
 pub struct Tokens {
     authenticators: Vec<(Box<dyn TokenAuthenticator>, Semaphore)>,
-    accepted: Cache<Key, Arc<Accepted>>,
+    accepted: Cache<Key, Arc<Accepted>, foldhash::fast::RandomState>,
     /// Apart, so that bad tokens never evict good ones.
     rejected: moka::sync::Cache<Key, Arc<Rejected>>,
     /// Charged only for failed lookups. A client that loops on one expired token causes few, and
@@ -99,7 +99,8 @@ impl Tokens {
                 .weigher(|_, accepted: &Arc<Accepted>| weight(&accepted.identity.user))
                 .eviction_policy(EvictionPolicy::lru())
                 .time_to_idle(ACCEPTED_IDLE)
-                .build(),
+                // The keys are hashes already.
+                .build_with_hasher(foldhash::fast::RandomState::default()),
             rejected: moka::sync::Cache::builder()
                 .max_capacity(REJECTED_ENTRIES)
                 .eviction_policy(EvictionPolicy::lru())

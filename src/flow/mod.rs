@@ -91,6 +91,10 @@ impl FlowControl {
 impl Stage<Call> for Arc<FlowControl> {
     type Out = Call;
 
+    fn skip(&self, call: Call) -> Result<Call, Call> {
+        if self.rules.is_empty() { Ok(call) } else { Err(call) }
+    }
+
     async fn run(&self, mut call: Call) -> Result<Call, Refusal> {
         match self.admit(&mut call) {
             Ok(()) => Ok(call),
@@ -106,12 +110,14 @@ pub struct ForImpersonators(pub Arc<FlowControl>);
 impl Stage<Call> for ForImpersonators {
     type Out = Call;
 
+    fn skip(&self, call: Call) -> Result<Call, Call> {
+        if call.exchange.impersonation.is_none() { Ok(call) } else { Err(call) }
+    }
+
     async fn run(&self, call: Call) -> Result<Call, Refusal> {
-        if call.exchange.impersonation.is_some() {
-            for rule in self.0.rules.iter().filter(|rule| rule.per_user && matches(&rule.selector, &call)) {
-                if let Some(Err(wait)) = rule.rate.as_ref().map(|rate| rate.bucket(&call.account()).take()) {
-                    return Err(rule.refuse("rate", wait).await);
-                }
+        for rule in self.0.rules.iter().filter(|rule| rule.per_user && matches(&rule.selector, &call)) {
+            if let Some(Err(wait)) = rule.rate.as_ref().map(|rate| rate.bucket(&call.account()).take()) {
+                return Err(rule.refuse("rate", wait).await);
             }
         }
         Ok(call)

@@ -16,6 +16,10 @@ pub struct Impersonate {
 impl Stage<Call> for Impersonate {
     type Out = Call;
 
+    fn skip(&self, call: Call) -> Result<Call, Call> {
+        if call.exchange.impersonation.is_none() { Ok(call) } else { Err(call) }
+    }
+
     async fn run(&self, mut call: Call) -> Result<Call, Refusal> {
         let Some(requested) = call.exchange.impersonation.as_deref() else {
             return Ok(call);

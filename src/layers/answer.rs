@@ -1,26 +1,23 @@
-//! Where plain HTTP meets the typed stages: a request goes in, and a refusal comes out as a `Status`.
+//! Turns a refusal, or a panic, into a `Status`.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use futures_util::FutureExt;
-use http::{Request, Response};
+use http::Response;
 use tower::ServiceExt;
 
-use crate::model::{Around, Body, Exchange, Next, Record, Refusal};
+use crate::model::{Around, Body, Exchange, Next, Refusal};
 
 pub struct Answer;
 
-impl<N: Next<Box<Exchange>>> Around<Request<Body>, N> for Answer {
+impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
     type Reply = Response<Body>;
     type Error = Infallible;
 
-    async fn around(&self, mut request: Request<Body>, next: N) -> Result<Response<Body>, Infallible> {
-        let Some(record) = request.extensions_mut().remove::<Arc<Record>>() else {
-            return Ok(Refusal::internal("the request skipped the trace stage").to_response());
-        };
-        let stages = AssertUnwindSafe(next.oneshot(Exchange::new(request, record.clone())));
+    async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
+        let record = exchange.record.clone();
+        let stages = AssertUnwindSafe(next.oneshot(exchange));
         // A panic costs one request. The panic hook has already printed it.
         let outcome = stages
             .catch_unwind()

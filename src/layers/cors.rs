@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, DATE, ORIGIN, RETRY_AFTER, WARNING};
-use http::{Method, Request, Response};
+use http::{Method, Response};
 use tower::{Layer, Service, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use crate::model::headers::AUDIT_ID;
-use crate::model::{Around, Body};
+use crate::model::{Around, Body, Detour, Exchange};
 use crate::sanitize::Origins;
 
 const PREFLIGHT_LIFE: Duration = Duration::from_secs(600);
@@ -33,22 +33,26 @@ impl Cors {
     }
 }
 
-impl<N> Around<Request<Body>, N> for Cors
+impl Detour<Box<Exchange>> for Cors {
+    fn concerns(&self, exchange: &Box<Exchange>) -> bool {
+        let (method, headers) = (exchange.http.method(), exchange.http.headers());
+        // tower-http would take every OPTIONS request for a preflight.
+        let is_plain_options =
+            method == Method::OPTIONS && !headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+        !is_plain_options && headers.get(ORIGIN).is_some_and(|origin| self.origins.is_listed(origin))
+    }
+}
+
+impl<N> Around<Box<Exchange>, N> for Cors
 where
-    N: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send> + Send,
+    N: Service<Box<Exchange>, Response = Response<Body>, Error = Infallible, Future: Send> + Clone + Send,
 {
     type Reply = Response<Body>;
     type Error = Infallible;
 
-    async fn around(&self, request: Request<Body>, next: N) -> Result<Response<Body>, Infallible> {
-        let headers = request.headers();
-        // tower-http would take every OPTIONS request for a preflight.
-        let is_plain_options =
-            request.method() == Method::OPTIONS && !headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
-        if !is_plain_options && headers.get(ORIGIN).is_some_and(|origin| self.origins.is_listed(origin)) {
-            Box::pin(self.layer.layer(next).oneshot(request)).await
-        } else {
-            next.oneshot(request).await
-        }
+    async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
+        let Exchange { http, record, .. } = *exchange;
+        let next = next.map_request(move |request| Exchange::new(request, record.clone()));
+        self.layer.layer(next).oneshot(http).await
     }
 }

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::TrustedProxies;
 use crate::model::headers::AUDIT_ID;
-use crate::model::{Around, Body, Connection, Record, query};
+use crate::model::{Around, Body, Connection, Exchange, Record, query};
 use crate::runtime::Bucket;
 use crate::telemetry::Metrics;
 use crate::telemetry::traces::{self, Exporter};
@@ -34,7 +34,7 @@ impl Trace {
 
 impl<N> Around<(Request<Body>, Arc<Connection>), N> for Trace
 where
-    N: Service<Request<Body>, Response = Response<Body>, Error = Infallible, Future: Send> + Send,
+    N: Service<Box<Exchange>, Response = Response<Body>, Error = Infallible, Future: Send> + Send,
 {
     type Reply = Response<Body>;
     type Error = Infallible;
@@ -49,10 +49,10 @@ where
         let traceparent = traces::traceparent(request.headers());
         let record = Arc::new(Record::new(connection, source));
         let (method, target) = (request.method().clone(), request.uri().path_and_query().cloned());
-        request.extensions_mut().insert(record.clone());
+        let exchange = Exchange::new(request, record.clone());
 
         let Ok(mut response) =
-            next.oneshot(request).instrument(tracing::debug_span!("request", id = record.id())).await;
+            next.oneshot(exchange).instrument(tracing::debug_span!("request", id = record.id())).await;
         response.headers_mut().insert(AUDIT_ID, record.id.clone());
 
         let (code, refusal) = (response.status().as_u16(), record.refusal.get());

@@ -18,6 +18,8 @@ pub type Held = Vec<Box<dyn Send + Sync>>;
 /// What a client's connection tells about it.
 pub struct Connection {
     pub peer: SocketAddr,
+    /// `peer`'s address as a header, built once.
+    peer_header: HeaderValue,
     /// Leaf first. The handshake proved that the client holds the leaf's key, and nothing more.
     pub certificates: Vec<CertificateDer<'static>>,
     /// Who those certificates name, so that they are verified once and not per request.
@@ -28,8 +30,18 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(peer: SocketAddr, certificates: Vec<CertificateDer<'static>>, held: Held) -> Self {
-        Self { peer, certificates, certificate_identity: ArcSwapOption::empty(), _held: held }
+        Self {
+            peer,
+            peer_header: address_header(peer.ip().to_canonical()),
+            certificates,
+            certificate_identity: ArcSwapOption::empty(),
+            _held: held,
+        }
     }
+}
+
+fn address_header(address: IpAddr) -> HeaderValue {
+    HeaderValue::try_from(address.to_string()).unwrap_or(HeaderValue::from_static(""))
 }
 
 /// What the stages found out about a request, for the outer ones to report even if it is refused.
@@ -67,6 +79,14 @@ impl Record {
             allowed_because: OnceLock::new(),
             refusal: OnceLock::new(),
             closed_because: OnceLock::new(),
+        }
+    }
+
+    pub fn source_header(&self) -> HeaderValue {
+        if self.source == self.connection.peer.ip().to_canonical() {
+            self.connection.peer_header.clone()
+        } else {
+            address_header(self.source)
         }
     }
 

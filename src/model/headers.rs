@@ -7,8 +7,9 @@ use http::{HeaderMap, HeaderName};
 
 /// The API server's own limit.
 pub const MAX_HEADER_BYTES: usize = 1 << 20;
-/// Room for `--as-group` with a few thousand groups.
-pub const MAX_HEADER_FIELDS: usize = 4000;
+/// Room for `--as-group` with well over a thousand groups. hyper allocates for this many on every
+/// HTTP/1.1 request, and past about 2,400 that takes the allocator a fresh page each time.
+pub const MAX_HEADER_FIELDS: usize = 2000;
 
 pub const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");

@@ -21,7 +21,7 @@ pub use epoch::{Epoch, Epochs, Witness};
 pub use exchange::{Authenticated, Call, Connection, Exchange, Held, Record, Upgrade, UpgradeProtocol};
 pub use refusal::{Refusal, quoted};
 pub use request_info::RequestInfo;
-pub use stage::{Admissible, Around, Next, Outcome, Stage};
+pub use stage::{Admissible, Around, Detour, Next, Outcome, Stage};
 pub use user::{CredentialKind, Identity, User, Validity, extra, names};
 
 /// Seconds since the Unix epoch, the unit of every credential's times.

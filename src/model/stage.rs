@@ -13,6 +13,12 @@ pub trait Stage<In>: Send + Sync + 'static {
     type Out: Send;
 
     fn run(&self, request: In) -> impl Future<Output = Result<Self::Out, Refusal>> + Send;
+
+    /// Passes on a request that gives the stage nothing to do, which is then neither run nor timed.
+    /// Any other request comes back as the error.
+    fn skip(&self, request: In) -> Result<Self::Out, In> {
+        Err(request)
+    }
 }
 
 /// A stage that also sees what the rest of the chain, `N`, answers.
@@ -21,6 +27,11 @@ pub trait Around<In, N>: Send + Sync + 'static {
     type Error;
 
     fn around(&self, request: In, next: N) -> impl Future<Output = Result<Self::Reply, Self::Error>> + Send;
+}
+
+/// Lets the requests that an [`Around`] has nothing to do with go past it at no cost.
+pub trait Detour<In> {
+    fn concerns(&self, request: &In) -> bool;
 }
 
 /// The rest of the chain.

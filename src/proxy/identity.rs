@@ -8,6 +8,9 @@ use crate::config::{self, Faults};
 use crate::model::headers::{IMPERSONATE_EXTRA_PREFIX, IMPERSONATE_GROUP, IMPERSONATE_UID, IMPERSONATE_USER};
 use crate::model::{Call, Refusal, User, extra};
 
+/// With the client's own, still within what a header map can hold.
+const MAX_LINES: usize = 16_000;
+
 type Headers = Vec<(HeaderName, HeaderValue)>;
 
 pub enum Forwarding {
@@ -56,7 +59,10 @@ impl Forwarding {
 
     /// An anonymous caller gets no identity header, so that the upstream can still refuse them.
     /// Anyone else always gets a user header, so that nothing ever runs as the gateway.
-    pub fn add_identity(&self, call: &mut Call) -> Result<(), Refusal> {
+    pub fn identity<'c>(
+        &self,
+        call: &'c Call,
+    ) -> Result<(&'c [(HeaderName, HeaderValue)], Headers), Refusal> {
         let caller = &call.caller;
         let requested = call.exchange.impersonation.as_deref().zip(call.impersonated.as_deref());
         let (names_caller, further) = match (self, requested) {
@@ -77,15 +83,12 @@ impl Forwarding {
                 caller.forwarded_headers.get_or_init(|| built)
             }
         };
-        let headers = call.exchange.http.headers_mut();
-        // Room for the proxy's own too, so that the map grows once.
-        let _ = headers.try_reserve(own.len() + further.len() + 2);
-        for (name, value) in own.iter().cloned().chain(further) {
-            headers
-                .try_append(name, value)
-                .map_err(|_| Refusal::headers_too_large("the identity takes too many headers"))?;
+        if own.len() + further.len() > MAX_LINES {
+            return Err(Refusal::headers_too_large(format_args!(
+                "the identity takes more than {MAX_LINES} headers"
+            )));
         }
-        Ok(())
+        Ok((own, further))
     }
 
     fn caller_headers(&self, user: &User) -> Result<Headers, Refusal> {

@@ -18,7 +18,7 @@ use crate::config::{Config, Faults};
 use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, remove_hop_by_hop};
 use crate::model::{Call, Exchange, Outcome, Refusal};
 use crate::streams::{Framing, SHUTTING_DOWN, Stream, Streams};
-use crate::upstream::{Client, Delivery, Reply, Upstream, UpstreamError};
+use crate::upstream::{Client, Delivery, Head, Reply, Upstream, UpstreamError};
 
 const IDLE: &str = "it was idle for streams.idleTimeout";
 
@@ -72,35 +72,43 @@ impl Proxy {
 
     pub async fn forward(&self, request: Authorized) -> Outcome {
         let mut call = request.into_call();
-        self.forwarding.add_identity(&mut call)?;
+        let body = std::mem::take(call.exchange.http.body_mut());
         let is_anonymous = call.caller.user.is_anonymous();
         let delivery = self.delivery(&call);
+        let (caller, mut further) = self.forwarding.identity(&call)?;
         // Any request can ask for an upgrade. Until it gets one, it is held to a short one's limits.
         let stream = (delivery.stream || delivery.upgrade)
             .then(|| self.streams.open(&call, self.max_streams_per_user))
             .transpose()?;
-        let Exchange { http: mut request, record, upgrade, held, .. } = *call.exchange;
+
+        let Exchange { http: request, record, upgrade, .. } = &*call.exchange;
         // HTTP/2 has pings.
         let pace = if request.version() == Version::HTTP_2 {
             Pace { keep_alive: Duration::ZERO, ..self.pace }
         } else {
             self.pace
         };
-        let headers = request.headers_mut();
-        headers.insert(AUDIT_ID, record.id.clone());
-        headers
-            .extend(HeaderValue::try_from(record.source.to_string()).map(|source| (X_FORWARDED_FOR, source)));
-        if let Some(upgrade) = &upgrade {
-            headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-            headers.insert(UPGRADE, HeaderValue::from_static(upgrade.protocol.name()));
+        if let Some(upgrade) = upgrade {
+            further.push((CONNECTION, HeaderValue::from_static("Upgrade")));
+            further.push((UPGRADE, HeaderValue::from_static(upgrade.protocol.name())));
         }
-
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
-        // Pinned where it is made: an async function would hold, and copy, this large future twice.
-        let sent = self
-            .in_time(stream.as_ref().filter(|_| delivery.stream), pin!(client.send(request, delivery)))
-            .await?;
-        let mut response = sent.map_err(|error| refusal_for(error, delivery))?;
+        let mut response = {
+            let origin = [(AUDIT_ID, record.id.clone()), (X_FORWARDED_FOR, record.source_header())];
+            let added = [caller, &further, &origin];
+            let head = Head {
+                method: request.method(),
+                uri: request.uri(),
+                headers: request.headers(),
+                added: &added,
+            };
+            // Pinned where it is made: an async function would hold, and copy, this large future twice.
+            let send = pin!(client.send_parts(&head, body, delivery));
+            let sent = self.in_time(stream.as_ref().filter(|_| delivery.stream), send).await?;
+            sent.map_err(|error| refusal_for(error, delivery))?
+        };
+
+        let (upgrade, held) = (call.exchange.upgrade.take(), std::mem::take(&mut call.exchange.held));
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
                 tunnel::open(upgrade, response, stream, held, pace)

@@ -21,7 +21,13 @@ const CLOSING_GRACE: Duration = Duration::from_millis(500);
 type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// A short request's reply. It is cut once it has not moved for `stall_limit`.
-pub fn short(reply: Reply, held: Held, stall_limit: Duration) -> Body {
+pub fn short(mut reply: Reply, held: Held, stall_limit: Duration) -> Body {
+    // It holds nothing that a stalled client could keep from others.
+    if held.is_empty()
+        && let Some(whole) = reply.take_whole()
+    {
+        return Body::Full(whole);
+    }
     let progress = Progress::starting();
     let watched = progress.clone();
     cut::when(async move { watched.stands_still_for(stall_limit).await });

@@ -62,10 +62,11 @@ impl Readiness {
 impl<R: Send> Stage<R> for Readiness {
     type Out = R;
 
-    async fn run(&self, request: R) -> Result<R, Refusal> {
-        if self.has_loaded() {
-            return Ok(request);
-        }
+    fn skip(&self, request: R) -> Result<R, R> {
+        if self.has_loaded() { Ok(request) } else { Err(request) }
+    }
+
+    async fn run(&self, _: R) -> Result<R, Refusal> {
         Err(Refusal::unavailable("the gateway is still loading").because(self.problems().join("; ")))
     }
 }

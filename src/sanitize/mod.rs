@@ -85,7 +85,8 @@ impl Stage<Box<Exchange>> for Sanitize {
 
 /// Servlet containers also take `..;x` for `..`, and some servers take `\` for `/`.
 fn has_dot_segment(path: &str) -> bool {
-    path.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
+    path.contains('.')
+        && path.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
 }
 
 fn check_header_size(request: &Request<Body>) -> Result<(), Refusal> {

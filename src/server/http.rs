@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio_rustls::server::TlsStream;
-use tower::ServiceExt;
+use tower::Service;
 
 use super::Shared;
 use crate::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
@@ -88,15 +88,10 @@ fn answer(
 ) -> impl Future<Output = Result<Response<Body>, Infallible>> + Send + use<> {
     let reply = match &session.refusal {
         Some(refusal) => Err(refusal.clone()),
-        None => Ok(Box::pin(
-            session
-                .shared
-                .gateway
-                .load()
-                .pipeline
-                .clone()
-                .oneshot((request.map(Body::Incoming), session.client.clone())),
-        )),
+        None => {
+            let mut pipeline = session.shared.gateway.load().pipeline.clone();
+            Ok(pipeline.call((request.map(Body::Incoming), session.client.clone())))
+        }
     };
     let mut unanswered = Unanswered(Some(session.clone()));
     async move {

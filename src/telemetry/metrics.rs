@@ -1,5 +1,6 @@
 //! Every Prometheus metric. No label takes its value from a client.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use prometheus_client::encoding::EncodeLabelSet;
@@ -28,6 +29,8 @@ pub struct Metrics {
     registry: Registry,
     requests: Family<RequestLabels, Counter>,
     request_duration: Histograms<Labels<1>>,
+    /// Each verb's count of 200s, and its durations, looked up once. The last is for other verbs.
+    by_verb: [(OnceLock<Counter>, OnceLock<Histogram>); VERBS.len() + 1],
     stage_duration: Histograms<Labels<1>>,
     admission_duration: Histograms<Labels<3>>,
     cache_lookups: Family<Labels<2>, Counter>,
@@ -64,6 +67,7 @@ impl Default for Metrics {
                 "Time until the reply's headers",
                 Histograms::new_with_constructor(request_times),
             ),
+            by_verb: Default::default(),
             stage_duration: add(
                 r,
                 "stage_duration_seconds",
@@ -108,9 +112,18 @@ impl Default for Metrics {
 impl Metrics {
     /// `refused` tells the gateway's own refusals from the upstream's replies.
     pub fn count_request(&self, verb: &str, code: u16, refused: bool, took: Duration) {
-        let verb = VERBS.into_iter().find(|known| *known == verb).unwrap_or("other");
-        self.requests.get_or_create(&RequestLabels { verb, code, refused }).inc();
-        self.request_duration.get_or_create(&[("verb", verb)]).observe(took.as_secs_f64());
+        let index = VERBS.iter().position(|known| *known == verb).unwrap_or(VERBS.len());
+        let verb = VERBS.get(index).copied().unwrap_or("other");
+        let counter =
+            |code, refused| self.requests.get_or_create_owned(&RequestLabels { verb, code, refused });
+        let (served, duration) = &self.by_verb[index];
+        match (code, refused) {
+            (200, false) => served.get_or_init(|| counter(code, refused)).inc(),
+            _ => counter(code, refused).inc(),
+        };
+        duration
+            .get_or_init(|| self.request_duration.get_or_create_owned(&[("verb", verb)]))
+            .observe(took.as_secs_f64());
     }
 
     pub fn stage_duration(&self, stage: &'static str) -> Histogram {

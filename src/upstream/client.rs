@@ -4,18 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use http::header::AUTHORIZATION;
-use http::request::Parts;
-use http::uri::PathAndQuery;
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use tokio::sync::Semaphore;
 
 use super::credential::Credential;
 use super::pool::{Lease, Pool};
 use super::replay::{COPY_BUDGET, Replay};
 use super::server::Load;
-use super::{Reply, Server, UpstreamError};
-use crate::model::{Body, error_chain};
+use super::{Head, Reply, Server, UpstreamError};
+use crate::model::Body;
 use crate::runtime::Watched;
 use crate::telemetry::Metrics;
 
@@ -84,6 +81,17 @@ impl Client {
         delivery: Delivery,
     ) -> Result<Response<Reply>, UpstreamError> {
         let (head, body) = request.into_parts();
+        let head = Head { method: &head.method, uri: &head.uri, headers: &head.headers, added: &[] };
+        self.send_parts(&head, body, delivery).await
+    }
+
+    /// [`Self::send`], for a head that is put together only as it goes out.
+    pub async fn send_parts(
+        &self,
+        head: &Head<'_>,
+        body: Body,
+        delivery: Delivery,
+    ) -> Result<Response<Reply>, UpstreamError> {
         let replay = Replay::new(body, &self.copy_budget);
         let mut failed: Vec<(usize, UpstreamError)> = Vec::new();
         while failed.len() < self.servers.len() + SPARE_ATTEMPTS
@@ -94,7 +102,7 @@ impl Client {
                 tracing::debug!(%error, "sending again");
                 self.metrics.count_retry(error.label());
             }
-            let error = match self.attempt(index, &head, body, delivery).await {
+            let error = match self.attempt(index, head, body, delivery).await {
                 Ok(response) => return Ok(response),
                 Err(error) => replay.failure().map_or(error, UpstreamError::RequestBody),
             };
@@ -130,7 +138,7 @@ impl Client {
     async fn attempt(
         &self,
         index: usize,
-        head: &Parts,
+        head: &Head<'_>,
         body: Body,
         delivery: Delivery,
     ) -> Result<Response<Reply>, UpstreamError> {
@@ -145,20 +153,13 @@ impl Client {
                 .await?
         };
 
-        let mut request = Request::new(body);
-        *request.method_mut() = head.method.clone();
-        *request.headers_mut() = head.headers.clone();
-        if let Some(authorization) = &credential.authorization {
-            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
-        }
-        let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
-        let mut response =
-            lease.send(server, target, request).await?.map(|body| Reply::new(body, load, lease));
+        let sent = lease.send(server, head.target(), head.request(credential.authorization.as_ref()), body);
+        let mut response = sent.await?.map(|body| Reply::new(body, load, lease));
         if delivery.read_ahead {
             let read = response.body_mut().read_ahead().await;
             read.map_err(|error| UpstreamError::NoReply {
                 server: server.name.clone(),
-                cause: error_chain(&error),
+                cause: error.to_string(),
             })?;
         }
         if delivery.from_api_server
@@ -180,8 +181,8 @@ impl Client {
 
     /// Gets `path` from one particular server.
     pub(super) async fn probe(&self, index: usize, path: &'static str) -> Result<StatusCode, UpstreamError> {
-        let (mut head, ()) = Request::new(()).into_parts();
-        head.uri = http::Uri::from_static(path);
+        let (uri, headers) = (Uri::from_static(path), HeaderMap::new());
+        let head = Head { method: &Method::GET, uri: &uri, headers: &headers, added: &[] };
         let mut spare_attempts = 0..SPARE_ATTEMPTS;
         loop {
             match self.attempt(index, &head, Body::Empty, Delivery::READ).await {

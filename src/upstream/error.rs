@@ -20,18 +20,9 @@ pub enum UpstreamError {
 }
 
 impl UpstreamError {
-    pub(super) fn from_hyper(server: &str, error: &hyper::Error, never_sent: bool) -> Self {
-        let h2 = error.source().and_then(|source| source.downcast_ref::<h2::Error>());
-        // h2 fails a stream with the peer's GOAWAY only if it lies past the last one processed.
-        let declined = h2.is_some_and(|h2| {
-            h2.is_remote() && (h2.is_go_away() || h2.reason() == Some(h2::Reason::REFUSED_STREAM))
-        });
+    pub(super) fn of_exchange(server: &str, error: &(dyn Error + 'static), is_unprocessed: bool) -> Self {
         let (server, cause) = (server.to_owned(), error_chain(error));
-        if never_sent || declined {
-            Self::NotProcessed { server, cause }
-        } else {
-            Self::NoReply { server, cause }
-        }
+        if is_unprocessed { Self::NotProcessed { server, cause } } else { Self::NoReply { server, cause } }
     }
 
     /// Whether sending the request again could repeat its effect.

@@ -4,19 +4,21 @@
 //! watches would starve everything else. This one counts streams and opens another connection.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use futures_util::future::Either;
+use futures_util::{FutureExt, TryFutureExt};
 use http::header::HOST;
 use http::uri::PathAndQuery;
 use http::{Request, Response, Uri, Version};
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http1;
 use parking_lot::Mutex;
 
 use super::connect::{Connection, connect};
 use super::credential::Credential;
-use super::{Server, UpstreamError};
+use super::reply::Rest;
+use super::{Server, UpstreamError, http2};
 use crate::model::Body;
 
 const MAX_IDLE_HTTP1: usize = 256;
@@ -36,22 +38,16 @@ pub(super) struct Pool {
 struct Connections {
     /// What all of these connections were made with.
     credential: Option<Arc<Credential>>,
-    shared: Vec<Arc<Shared>>,
+    /// Every reference but the pool's own is one stream in use.
+    shared: Vec<Arc<http2::Connection>>,
     idle: Vec<(http1::SendRequest<Body>, Instant)>,
-}
-
-/// An HTTP/2 connection. Every reference but the pool's own is one stream in use.
-struct Shared {
-    sender: http2::SendRequest<Body>,
-    capacity: Arc<AtomicUsize>,
-    retired: AtomicBool,
 }
 
 /// The use of a connection, or of one of its streams, until the reply's body is dropped.
 pub(super) struct Lease(Held);
 
 enum Held {
-    Stream(Arc<Shared>),
+    Stream(Arc<http2::Connection>),
     Whole { sender: Option<http1::SendRequest<Body>>, home: Option<(Arc<Pool>, Arc<Credential>)> },
 }
 
@@ -74,11 +70,8 @@ impl Pool {
         if !connections.made_with(credential) {
             *connections = Connections { credential: Some(credential.clone()), ..Connections::default() };
         }
-        connections
-            .shared
-            .retain(|shared| !shared.sender.is_closed() && !shared.retired.load(Ordering::Relaxed));
-        let has_room =
-            |shared: &&Arc<Shared>| Arc::strong_count(shared) <= shared.capacity.load(Ordering::Relaxed);
+        connections.shared.retain(|shared| shared.capacity() > 0);
+        let has_room = |shared: &&Arc<http2::Connection>| Arc::strong_count(shared) <= shared.capacity();
         if let Some(shared) = connections.shared.iter().find(has_room) {
             return Some(Lease(Held::Stream(shared.clone())));
         }
@@ -146,9 +139,7 @@ impl Lease {
     fn new(connection: Connection, home: Option<(Arc<Pool>, Arc<Credential>)>) -> Self {
         Self(match connection {
             Connection::Http1(sender) => Held::Whole { sender: Some(sender), home },
-            Connection::Http2(sender, capacity) => {
-                Held::Stream(Arc::new(Shared { sender, capacity, retired: AtomicBool::new(false) }))
-            }
+            Connection::Http2(connection) => Held::Stream(Arc::new(connection)),
         })
     }
 
@@ -157,42 +148,47 @@ impl Lease {
         Ok(Self::new(Box::pin(connect(server, &credential.tls.http1_only)).await?, None))
     }
 
-    pub(super) async fn send(
-        &mut self,
-        server: &Server,
+    /// Not an async function, which would keep room for the request until the reply has come.
+    pub(super) fn send<'s>(
+        &'s mut self,
+        server: &'s Server,
         target: PathAndQuery,
-        mut request: Request<Body>,
-    ) -> Result<Response<Incoming>, UpstreamError> {
+        mut request: Request<()>,
+        body: Body,
+    ) -> impl Future<Output = Result<Response<Rest>, UpstreamError>> {
         let endpoint = &server.endpoint;
-        let sent = match &mut self.0 {
-            Held::Stream(shared) => {
+        match &mut self.0 {
+            Held::Stream(connection) => {
                 let mut uri = http::uri::Parts::default();
                 (uri.scheme, uri.authority, uri.path_and_query) =
                     (Some(endpoint.scheme.clone()), Some(endpoint.authority.clone()), Some(target));
                 *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
                 *request.version_mut() = Version::HTTP_2;
-                shared.sender.clone().try_send_request(request).await
+                Either::Left(
+                    connection.send(&server.name, request, body).map_ok(|head| head.map(Rest::Http2)),
+                )
             }
-            Held::Whole { sender: Some(sender), .. } => {
+            Held::Whole { sender, .. } => {
                 *request.uri_mut() = target.into();
                 request.headers_mut().insert(HOST, endpoint.host_header.clone());
-                sender.try_send_request(request).await
+                Either::Right(send_http1(sender.as_mut(), &server.name, request.map(|()| body)).boxed())
             }
-            Held::Whole { sender: None, .. } => {
-                return Err(UpstreamError::NotProcessed {
-                    server: server.name.clone(),
-                    cause: "the connection was given back".to_owned(),
-                });
-            }
-        };
-        sent.map_err(|failure| {
-            let error = UpstreamError::from_hyper(&server.name, failure.error(), failure.message().is_some());
-            // After a GOAWAY the connection stays open for its old streams, but takes no new one.
-            if let (Held::Stream(shared), UpstreamError::NotProcessed { .. }) = (&self.0, &error) {
-                shared.retired.store(true, Ordering::Relaxed);
-            }
-            error
-        })
+        }
+    }
+}
+
+async fn send_http1(
+    sender: Option<&mut http1::SendRequest<Body>>,
+    server: &str,
+    request: Request<Body>,
+) -> Result<Response<Rest>, UpstreamError> {
+    let sender = sender.ok_or_else(|| UpstreamError::NotProcessed {
+        server: server.to_owned(),
+        cause: "the connection was given back".to_owned(),
+    })?;
+    match sender.try_send_request(request).await {
+        Ok(head) => Ok(head.map(Rest::Http1)),
+        Err(failure) => Err(UpstreamError::of_exchange(server, failure.error(), failure.message().is_some())),
     }
 }
 

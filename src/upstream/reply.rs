@@ -13,6 +13,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::Server;
+use super::http2::Download;
 use super::pool::Lease;
 use super::server::Load;
 use crate::model::{BoxError, error_chain};
@@ -20,17 +21,23 @@ use crate::model::{BoxError, error_chain};
 /// Most objects and short lists.
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
+/// What has yet to come from the connection.
+pub(super) enum Rest {
+    Http1(Incoming),
+    Http2(Download),
+}
+
 /// It holds its stream's place in the pool until it is dropped.
 pub struct Reply {
     ahead: VecDeque<Bytes>,
     /// `None` once it has been read to its end.
-    rest: Option<Incoming>,
+    rest: Option<Rest>,
     load: Load,
     _lease: Lease,
 }
 
 impl Reply {
-    pub(super) fn new(body: Incoming, load: Load, lease: Lease) -> Self {
+    pub(super) fn new(body: Rest, load: Load, lease: Lease) -> Self {
         Self { ahead: VecDeque::new(), rest: Some(body), load, _lease: lease }
     }
 
@@ -39,16 +46,24 @@ impl Reply {
     }
 
     /// Reads the start of the body, so that a server that dies in mid-reply can still be replaced.
-    pub(super) async fn read_ahead(&mut self) -> Result<(), hyper::Error> {
-        while self.bytes_ahead() < READ_AHEAD_BYTES
-            && let Some(rest) = self.rest.as_mut().filter(|rest| !rest.is_end_stream())
-        {
-            match rest.frame().await.transpose()? {
-                Some(frame) => self.ahead.extend(frame.into_data().ok().filter(|data| !data.is_empty())),
-                None => self.rest = None,
+    pub(super) async fn read_ahead(&mut self) -> Result<(), BoxError> {
+        while let Some(rest) = &mut self.rest {
+            if rest.is_end_stream() {
+                self.rest = None;
+            } else if self.ahead.iter().map(Bytes::len).sum::<usize>() >= READ_AHEAD_BYTES {
+                break;
+            } else if let Some(frame) = rest.frame().await.transpose()? {
+                self.ahead.extend(frame.into_data().ok().filter(|data| !data.is_empty()));
+            } else {
+                self.rest = None;
             }
         }
         Ok(())
+    }
+
+    /// The body, if it has come whole and in one piece, as most do.
+    pub fn take_whole(&mut self) -> Option<Bytes> {
+        (self.rest.is_none() && self.ahead.len() <= 1).then(|| self.ahead.pop_front().unwrap_or_default())
     }
 
     fn bytes_ahead(&self) -> usize {
@@ -83,15 +98,13 @@ impl http_body::Body for Reply {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match (self.ahead.pop_front(), &mut self.rest) {
             (Some(data), _) => Poll::Ready(Some(Ok(Frame::data(data)))),
-            // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would
-            // make a cut reply look whole.
-            (None, Some(rest)) => Pin::new(rest).poll_frame(cx).map_err(|error| error_chain(&error).into()),
+            (None, Some(rest)) => Pin::new(rest).poll_frame(cx),
             (None, None) => Poll::Ready(None),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ahead.is_empty() && self.rest.as_ref().is_none_or(Incoming::is_end_stream)
+        self.ahead.is_empty() && self.rest.as_ref().is_none_or(Rest::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -101,5 +114,29 @@ impl http_body::Body for Reply {
             .filter(|rest| !rest.is_end_stream())
             .map_or(Some(0), |rest| rest.size_hint().exact());
         rest.map(|rest| SizeHint::with_exact(rest + self.bytes_ahead() as u64)).unwrap_or_default()
+    }
+}
+
+impl http_body::Body for Rest {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        // As text, or hyper would pass the upstream's HTTP/2 error code on, and NO_ERROR would make
+        // a cut reply look whole.
+        match self.get_mut() {
+            Self::Http1(body) => Pin::new(body).poll_frame(cx).map_err(|error| error_chain(&error).into()),
+            Self::Http2(body) => Pin::new(body).poll_frame(cx).map_err(|error| error_chain(&error).into()),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http1(body) => body.is_end_stream(),
+            Self::Http2(body) => body.is_end_stream(),
+        }
     }
 }

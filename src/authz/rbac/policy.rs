@@ -3,11 +3,15 @@
 //! The maps are persistent: a change copies one path, and readers keep their snapshot.
 
 use std::fmt::{self, Display};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use crate::model::rbac::{PolicyRule, RoleRef, Subject};
 use crate::model::{User, names, quoted};
+
+/// For the maps that every request reads.
+type QuickMap<K, V> =
+    imbl::GenericHashMap<K, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
 
 pub type Rules = Arc<[PolicyRule]>;
 
@@ -60,7 +64,7 @@ pub fn key(namespace: &str, name: &str) -> String {
 }
 
 #[derive(Clone, Default)]
-pub struct Roles(imbl::HashMap<String, Rules>);
+pub struct Roles(QuickMap<String, Rules>);
 
 impl Roles {
     pub fn put(&mut self, key: String, rules: Vec<PolicyRule>) {
@@ -175,8 +179,8 @@ impl Display for Grant {
 pub struct Bindings {
     by_key: imbl::HashMap<String, Arc<Binding>>,
     /// Keyed by a hash, so that a lookup allocates nothing. Every hit is compared in full.
-    by_subject: imbl::HashMap<u64, Arc<Vec<Arc<Grant>>>>,
-    hasher: RandomState,
+    by_subject: QuickMap<u64, Arc<Vec<Arc<Grant>>>>,
+    hasher: foldhash::quality::RandomState,
 }
 
 impl Bindings {
