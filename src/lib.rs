@@ -24,6 +24,7 @@ mod authn;
 mod authz;
 mod flow;
 mod impersonation;
+mod locks;
 mod request_info;
 mod sanitize;
 

@@ -18,13 +18,14 @@ use crate::config::Config;
 use crate::flow::{FlowControl, ForImpersonators};
 use crate::impersonation::Impersonate;
 use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, detour, step};
+use crate::locks::Locks;
 use crate::model::{Body, Connection};
 use crate::proxy::Proxy;
 use crate::request_info::{self, Resolve};
 use crate::runtime::Setup;
 use crate::sanitize::Sanitize;
 use crate::store::{Backend, Directory};
-use crate::streams::Streams;
+use crate::streams::{Fleet, Judge, Streams};
 use crate::telemetry::traces::Exporter;
 use crate::upstream::Upstream;
 
@@ -39,7 +40,11 @@ pub struct Surroundings<'a> {
 }
 
 /// `None` means that `setup` holds a fault. Every stage is built regardless, to report its own.
-pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup) -> Option<Pipeline> {
+pub fn build(
+    config: &Config,
+    surroundings: Surroundings<'_>,
+    setup: &mut Setup,
+) -> Option<(Pipeline, Judge)> {
     let Surroundings { upstream, store, streams, proxies } = surroundings;
     let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
     let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
@@ -47,7 +52,10 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
     let cluster = Cluster::new(&config.upstream, upstream);
     let directory = store.map(|store| Directory::new(store, setup));
     let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);
-    let authenticate = Authenticate::new(&config.authentication, &cluster, directory, setup);
+    let authenticate =
+        Arc::new(Authenticate::new(&config.authentication, &cluster, directory.clone(), setup));
+    let locks = Arc::new(Locks(directory.clone()));
+    let fleet = Fleet::new(streams.clone(), directory.as_ref(), setup);
     let chain = Chain::new(&config.authorization, &cluster, setup).map(Arc::new);
     let admit = Admit::new(&config.admission, &cluster, setup);
     let proxy = Arc::new(Proxy::new(config, upstream, streams, &mut setup.faults)?);
@@ -56,6 +64,15 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
         authorizer: chain.clone(),
         upstream: chain.upstream().filter(|_| proxy.hides_impersonator()),
     };
+    let judge = Judge {
+        authenticate: authenticate.clone(),
+        locks: locks.clone(),
+        chain: chain.clone(),
+        readiness: setup.readiness.clone(),
+        ends_all_on_expiry: config.streams.end_all_on_expiry,
+    };
+    let own_apis = OwnApis::new(chain.clone(), fleet, directory, cluster.is_configured);
+
     let timed = |stage| setup.metrics.stage_duration(stage);
 
     let audit_received = audit.is_some().then(|| step(Received, timed("audit")));
@@ -77,16 +94,17 @@ pub fn build(config: &Config, surroundings: Surroundings<'_>, setup: &mut Setup)
         .option_layer(audit_received)
         .option_layer(impersonator_rates)
         .layer(step(impersonate, timed("impersonate")))
+        .layer(step(locks, timed("locks")))
         // Before authorize, so that a flood of refused requests is limited too.
         .layer(step(flow_control, timed("flow_control")))
         .layer(step(Authorize(chain.clone()), timed("authorize")))
         // After authorize, so that only those who may write learn whether a namespace exists.
         .layer(step(admit, timed("admit")))
-        .layer(detour(OwnApis::new(chain)))
+        .layer(detour(own_apis))
         .service(service_fn(move |request: Authorized| {
             let proxy = proxy.clone();
             // Boxed at once, so that the layers above move a pointer.
             async move { proxy.forward(request).await }.boxed()
         }));
-    Some(BoxCloneSyncService::new(service))
+    Some((BoxCloneSyncService::new(service), judge))
 }

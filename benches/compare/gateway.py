@@ -18,11 +18,13 @@ def start(
     *,
     etcd: Server | None = None,
     certificates: bool = False,
+    mirrors: bool = False,
     flow_rules: Sequence[identities.Object] = (),
 ) -> Server:
+    """With `mirrors`, it takes its policy and accounts from the upstream, not from a file."""
     port, admin_port = free_port(), free_port()
     policy = "\n---\n".join(map(json.dumps, identities.policy(lab.sizes.bindings)))
-    accounts = {"issuers": [identities.ISSUER], "keyFiles": ["sa.pub"], "lookup": False}
+    accounts = {"issuers": [identities.ISSUER], "keyFiles": ["sa.pub"], "lookup": mirrors}
     authentication: dict[str, object] = {"serviceAccounts": accounts}
     if certificates:
         authentication["x509"] = {"clientCAFile": "user-ca.crt"}
@@ -34,6 +36,7 @@ def start(
         },
         "admin": {"bindAddress": f"{LOOPBACK}:{admin_port}"},
         "upstream": {
+            "kubeconfig": _kubeconfig(lab, upstream) if mirrors else None,
             "servers": [upstream.url()],
             "caFile": "ca.crt",
             "requestHeader": {"certFile": "front-proxy.crt", "keyFile": "front-proxy.key"},
@@ -42,24 +45,37 @@ def start(
         "authorization": {"policyFiles": [lab.write(f"policy-{port}.yaml", policy)]},
         "flowControl": {"rules": flow_rules},
     }
+    if mirrors:
+        del config["authorization"]
     if etcd:
         config["store"] = {"etcd": {"urls": [etcd.url()]}}
     file = lab.write(f"gateway-{port}.yaml", json.dumps(config))
     child = lab.start(NAME, [str(lab.settings.binary), "serve", "--config", file], measured=True)
     lab.when_ready(Server(child, admin_port, "http"))
     server = Server(child, port)
-    _check_refusals(lab, server)
+    _check_refusals(lab, server, mirrors)
     return server
 
 
-def _check_refusals(lab: Lab, server: Server) -> None:
+def _kubeconfig(lab: Lab, api: Server) -> str:
+    user = {"client-certificate": "admin.crt", "client-key": "admin.key"}
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": api.url()}}],
+        "users": [{"name": "a", "user": user}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    }
+    return lab.write("gateway.kubeconfig", json.dumps(config))
+
+
+def _check_refusals(lab: Lab, server: Server, mirrors: bool) -> None:
     """A gateway that let everyone in would look fast."""
     stranger = identities.service_account_token(lab, "stranger")
     unsigned = identities.service_account_token(lab).rpartition(".")[0]
     missigned = f"{unsigned}.{stranger.rpartition('.')[2]}"
     for what, token, expected in [
         ("a wrong signature", missigned, 401),
-        ("no role", stranger, 403),
+        ("no account", stranger, 401) if mirrors else ("no role", stranger, 403),
     ]:
         status, _ = lab.call(server, identities.PODS, headers=identities.bearer(token))
         if status != expected:

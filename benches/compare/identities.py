@@ -84,6 +84,10 @@ def callers_binding() -> Object:
     return _binding("callers", NAMESPACE, *accounts, _subject("Group", pki.GROUP))
 
 
+def account_binding(name: str) -> Object:
+    return _binding(name, NAMESPACE, _account(name, NAMESPACE))
+
+
 def policy(bindings: int) -> Iterator[Object]:
     """Bindings of other subjects, a tenth of them cluster-wide, and last the one that matters."""
     yield reader_role()

@@ -28,6 +28,7 @@ class Sizes:
     tokens: int = 100_000
     token_requests: int = 100_000
     watches: int = 10_000
+    revocations: int = 100
     bulk_bytes: int = 500_000_000
     latency_rate: int = 1_000
     modest_rate: int = 200
@@ -46,6 +47,7 @@ QUICK = Sizes(
     tokens=500,
     token_requests=2_000,
     watches=300,
+    revocations=3,
     bulk_bytes=20_000_000,
     latency_rate=50,
     modest_rate=40,

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
 
 from . import cluster, gateway, haproxy, identities, load
 from .http2 import Connection
 from .lab import Lab
 from .processes import PATIENCE, BenchError, Server
-from .results import Result, Row, at_most, interleave
+from .results import Result, Row, at_most, interleave, quantile
 
 # Under every server's limit on streams.
 MAX_IN_FLIGHT = 90
@@ -39,7 +36,7 @@ def latency(lab: Lab) -> Result:
     result = Result(samples={f"{name}_ms": samples for name, samples in rounds.items()})
     for name in list(servers)[1:]:
         for label, share in (("median", 0.5), ("p99", 0.99)):
-            own, direct = _quantile(rounds[name], share), _quantile(rounds["direct"], share)
+            own, direct = quantile(rounds[name], share), quantile(rounds["direct"], share)
             target = at_most(0.3) if (name, label) == (gateway.NAME, "median") else None
             measure = f"{label} added by {name} at {rate:,} requests/s"
             detail = f"{own:.2f} ms against {direct:.2f} direct"
@@ -86,11 +83,13 @@ def _beside_flood(lab: Lab, upstream: cluster.Cluster, allowance: int, result: R
     rounds = interleave(runs, lab.sizes.rounds)
     if not flood_statuses[429]:
         raise BenchError("the flooding user never reached its limit")
-    alone = _quantile(rounds["alone"], 0.99)
+    alone = quantile(rounds["alone"], 0.99)
     for name, target in zip(list(runs)[1:], (None, at_most(2)), strict=True):
-        p99 = _quantile(rounds[name], 0.99)
+        p99 = quantile(rounds[name], 0.99)
         measure = f"p99 {name}, to alone; allowance {allowance}/s"
-        result.rows.append(Row(measure, p99 / alone, "x", target, f"{p99:.2f} ms against {alone:.2f}"))
+        result.rows.append(
+            Row(measure, p99 / alone, "x", target, f"{p99:.2f} ms against {alone:.2f}")
+        )
     result.samples[f"allowance {allowance}"] = {**rounds, "flood_statuses": flood_statuses}
 
 
@@ -118,8 +117,3 @@ def _paced(lab: Lab, server: Server, token: str, rate: int, seconds: float) -> l
     finally:
         os.sched_setaffinity(0, settings.other_cores)
     return times
-
-
-def _quantile(rounds: Sequence[Sequence[float]], share: float) -> float:
-    times = sorted(chain.from_iterable(rounds))
-    return times[math.ceil(share * len(times)) - 1]

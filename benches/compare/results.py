@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -59,3 +60,8 @@ def interleave(runs: Mapping[Key, Callable[[], Sample]], rounds: int) -> dict[Ke
             samples[key].append(runs[key]())
         order.reverse()
     return samples
+
+
+def quantile(rounds: Sequence[Sequence[float]], share: float) -> float:
+    times = sorted(time for one in rounds for time in one)
+    return times[math.ceil(share * len(times)) - 1]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from . import cluster, gateway, identities
 from .http2 import Connection
 from .lab import Lab
-from .processes import PATIENCE, BenchError
+from .processes import PATIENCE, BenchError, Server
 from .results import Result, Row, at_most
 
 WATCH = f"{identities.PODS}?watch=1&resourceVersion=0"
@@ -24,16 +25,11 @@ def watches(lab: Lab) -> Result:
     time.sleep(SETTLE_SECONDS)
     idle = server.child.resident_kib()
 
-    connections: list[Connection] = []
     with ExitStack() as stack:
-        for opened in range(0, lab.sizes.watches, PER_CONNECTION):
-            connection = stack.enter_context(closing(Connection(lab, server, WATCH, token)))
-            _open(connection, min(PER_CONNECTION, lab.sizes.watches - opened))
-            connections.append(connection)
-            _check_open(connections)
+        connections = open_all(lab, server, token, stack)
         time.sleep(SETTLE_SECONDS)
         watching = server.child.resident_kib()
-        _check_open(connections)
+        check_open(connections)
 
     count = sum(connection.accepted for connection in connections)
     detail = f"{watching / 1024:.0f} MiB in all; {len(connections)} client connections"
@@ -46,17 +42,27 @@ def watches(lab: Lab) -> Result:
     return Result(rows, {"idle_kib": idle, "watching_kib": watching, "watches": count})
 
 
-def _open(connection: Connection, count: int) -> None:
+def open_all(lab: Lab, server: Server, token: str, stack: ExitStack) -> list[Connection]:
+    connections: list[Connection] = []
+    for opened in range(0, lab.sizes.watches, PER_CONNECTION):
+        connection = stack.enter_context(closing(Connection(lab, server, WATCH, token)))
+        open_some(connection, min(PER_CONNECTION, lab.sizes.watches - opened))
+        connections.append(connection)
+        check_open(connections)
+    return connections
+
+
+def open_some(connection: Connection, count: int) -> None:
     for _ in range(count):
         connection.request()
     deadline = time.monotonic() + PATIENCE
     while connection.accepted < count:
         if time.monotonic() > deadline:
             raise BenchError(f"only {connection.accepted} of {count} watches opened")
-        _check_open([connection], 1)
+        check_open([connection], 1)
 
 
-def _check_open(connections: list[Connection], seconds: float = 0) -> None:
+def check_open(connections: Sequence[Connection], seconds: float = 0) -> None:
     """Also answers the gateway's pings."""
     if any(connection.poll(seconds) for connection in connections):
         raise BenchError("a watch ended before it was measured")

@@ -50,7 +50,7 @@ impl Plugin for NamespaceLifecycle {
         };
         match self.namespaces.get("", name, is_open).await {
             Err(error) => Err(Refusal::unavailable("the namespace cannot be looked up now").because(error)),
-            Ok(None) => Err(Refusal::not_found("namespaces", name)),
+            Ok(None) => Err(Refusal::not_found("", "namespaces", name)),
             Ok(Some(namespace)) if is_open(&namespace) => Ok(()),
             Ok(Some(_)) => {
                 let refusal = write

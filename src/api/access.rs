@@ -3,21 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::routing::post;
-use axum::{Extension, Json, Router};
-use bytes::Bytes;
+use async_trait::async_trait;
+use http::Method;
 use http::uri::PathAndQuery;
-use http::{Method, StatusCode};
-use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::Asker;
+use super::resource::{Ask, Description, Resource};
 use crate::authz::{Chain, review_permission};
-use crate::model::explanation::{
-    Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, VERSION,
-};
+use crate::model::explanation::{Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec};
 use crate::model::{Refusal, RequestInfo};
 use crate::{impersonation, request_info};
 
@@ -31,21 +25,44 @@ struct Access {
     surveys: Arc<Semaphore>,
 }
 
-type Created = Result<(StatusCode, Json<Value>), Refusal>;
+static EXPLANATION: Description = Description::of_question(GROUP, EXPLANATIONS, "Explanation");
+static SUBJECT_LIST: Description = Description::of_question(GROUP, SUBJECT_LISTS, "SubjectList");
 
-pub fn routes(chain: Arc<Chain>) -> Router {
-    Router::new()
-        .route(&format!("/{EXPLANATIONS}"), post(explain))
-        .route(&format!("/{SUBJECT_LISTS}"), post(who_can))
-        .with_state(Access { chain, surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) })
+struct Explanations(Access);
+struct SubjectLists(Access);
+
+pub fn resources(chain: &Arc<Chain>) -> Vec<Box<dyn Resource>> {
+    let access = Access { chain: chain.clone(), surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) };
+    vec![Box::new(Explanations(access.clone())), Box::new(SubjectLists(access))]
 }
 
-async fn explain(
-    State(access): State<Access>,
-    Extension(Asker { caller, subject }): Extension<Asker>,
-    body: Bytes,
-) -> Created {
-    let spec = parse(&body)?;
+#[async_trait]
+impl Resource for Explanations {
+    fn description(&self) -> &'static Description {
+        &EXPLANATION
+    }
+
+    async fn create(&self, ask: &Ask, question: Value) -> Result<Value, Refusal> {
+        let explanation = explain(&self.0, ask, parse(question)?).await?;
+        Ok(EXPLANATION.object(json!({}), json!({"status": explanation})))
+    }
+}
+
+#[async_trait]
+impl Resource for SubjectLists {
+    fn description(&self) -> &'static Description {
+        &SUBJECT_LIST
+    }
+
+    async fn create(&self, _: &Ask, question: Value) -> Result<Value, Refusal> {
+        let info = request_in(&parse(question)?)?;
+        let subjects = self.0.survey(|chain| chain.who_can(info)).await??;
+        Ok(SUBJECT_LIST.object(json!({}), json!({"status": subjects})))
+    }
+}
+
+async fn explain(access: &Access, ask: &Ask, spec: Spec) -> Result<Explanation, Refusal> {
+    let (caller, subject) = (ask.caller.clone(), ask.subject.clone());
     let user = match &spec.user {
         None => subject,
         Some(other) => {
@@ -73,12 +90,7 @@ async fn explain(
             refusal: refusal.as_ref().map(Refusal::to_status),
         }
     });
-    Ok(created("Explanation", &explanation.await?))
-}
-
-async fn who_can(State(access): State<Access>, body: Bytes) -> Created {
-    let info = request_in(&parse(&body)?)?;
-    Ok(created("SubjectList", &access.survey(|chain| chain.who_can(info)).await??))
+    explanation.await
 }
 
 impl Access {
@@ -99,8 +111,8 @@ impl Access {
     }
 }
 
-fn parse(body: &[u8]) -> Result<Spec, Refusal> {
-    let question = serde_json::from_slice::<Question>(body);
+fn parse(question: Value) -> Result<Spec, Refusal> {
+    let question = serde_json::from_value::<Question>(question);
     question
         .map(|question| question.spec)
         .map_err(|error| Refusal::bad_request(format_args!("the body is not a valid question: {error}")))
@@ -118,11 +130,4 @@ fn request_in(spec: &Spec) -> Result<RequestInfo, Refusal> {
         }
         _ => Err(Refusal::bad_request("spec needs either attributes, or method and target")),
     }
-}
-
-fn created(kind: &str, status: &impl Serialize) -> (StatusCode, Json<Value>) {
-    (
-        StatusCode::CREATED,
-        Json(json!({"apiVersion": format!("{GROUP}/{VERSION}"), "kind": kind, "status": status})),
-    )
 }

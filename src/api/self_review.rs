@@ -1,15 +1,13 @@
 //! `kubectl auth can-i`. The upstream knows nothing of scopes or of our modes, and would answer for
 //! a token's owner. So the gateway says no where it would refuse, and leaves every yes to the upstream.
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Response, StatusCode};
 use prost::Message;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::MAX_BODY_BYTES;
 use crate::authz::{Authorized, Chain, scopes};
-use crate::model::{Admissible, Body, Decision, Refusal, RequestInfo, wire};
+use crate::model::{Admissible, Decision, Refusal, RequestInfo, wire};
 
 const GROUP: &str = "authorization.k8s.io";
 const ACCESS_REVIEWS: &str = "selfsubjectaccessreviews";
@@ -76,7 +74,7 @@ pub fn is_review(info: &RequestInfo) -> bool {
 }
 
 /// `None` if the question should go on to the upstream.
-pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option<Response<Body>>, Refusal> {
+pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option<Value>, Refusal> {
     let call = request.call();
     if call.info.resource == RULES_REVIEWS {
         if scopes::are_limited(call.subject().scopes()) {
@@ -136,8 +134,5 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
         "spec": spec,
         "status": {"allowed": false, "denied": denied, "reason": reason},
     });
-    let mut response = Response::new(Body::from(review.to_string().into_bytes()));
-    *response.status_mut() = StatusCode::CREATED;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok(Some(response))
+    Ok(Some(review))
 }

@@ -110,7 +110,7 @@ impl Subject {
             ("credential-id", caller.map(|caller| caller.credential_id.clone()).filter(|id| !id.is_empty())),
             ("refused", refusal.map(|_| "true".to_owned())),
             ("cause", refusal.and_then(Refusal::cause).map(str::to_owned)),
-            ("closed", record.closed_because.get().map(ToString::to_string)),
+            ("closed", record.closure.get().map(|closure| closure.cause.clone())),
         ];
         annotations.extend(own.into_iter().filter_map(|(key, value)| Some((annotation(key), value?.into()))));
         annotations

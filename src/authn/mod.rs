@@ -1,5 +1,6 @@
 //! The authenticate stage: the union authenticator, the group adder and the anonymous fallback.
 
+mod again;
 mod failure_limit;
 mod jws;
 mod jwt;
@@ -130,19 +131,26 @@ impl Authenticate {
 
     /// The first credential to give a user wins. One that cannot be checked ends the search, or an
     /// outage would turn the caller into somebody else.
-    async fn identify(&self, presented: &Presented, exchange: &Exchange) -> Result<Arc<Identity>, Failure> {
+    async fn identify(
+        &self,
+        presented: Presented,
+        exchange: &mut Exchange,
+    ) -> Result<Arc<Identity>, Failure> {
         let (now, record) = (unix_now(), &exchange.record);
         let mut first_failure = None;
-        for token in presented.tokens() {
-            let verdict = match token {
-                Ok(token) => self.tokens.authenticate(token, record.source, now).await,
-                Err(failure) => Err(failure),
+        for token in presented.into_tokens() {
+            let verdict = match &token {
+                Ok(token) => self.tokens.authenticate(token, Some(record.source), now).await,
+                Err(failure) => Err(failure.clone()),
             };
             match verdict {
                 Err(failure) if failure.is_final() => {
                     first_failure = first_failure.or(Some(failure));
                 }
-                decided => return decided,
+                decided => {
+                    exchange.token = token.ok();
+                    return decided;
+                }
             }
         }
         let from_certificate = self
@@ -150,7 +158,7 @@ impl Authenticate {
             .as_ref()
             .and_then(|certificates| certificates.authenticate(&record.connection, now).transpose());
         let failure = match (from_certificate, first_failure) {
-            (None, None) => return self.anonymous(exchange.http.uri().path()),
+            (None, None) => return self.anonymous(query::unescape(exchange.http.uri().path()).as_deref()),
             (Some(Err(failure)), earlier) if failure.is_final() => earlier.unwrap_or(failure),
             (Some(verdict), _) => return verdict,
             (None, Some(failure)) => failure,
@@ -159,10 +167,9 @@ impl Authenticate {
         Err(failure)
     }
 
-    fn anonymous(&self, raw_path: &str) -> Result<Arc<Identity>, Failure> {
+    fn anonymous(&self, path: Option<&str>) -> Result<Arc<Identity>, Failure> {
         let is_open = self.anonymous_paths.is_empty()
-            || query::unescape(raw_path)
-                .is_some_and(|path| self.anonymous_paths.iter().any(|open| *open == path));
+            || path.is_some_and(|path| self.anonymous_paths.iter().any(|open| open == path));
         self.anonymous
             .clone()
             .filter(|_| is_open)
@@ -220,7 +227,7 @@ impl Stage<Box<Exchange>> for Authenticate {
 
     async fn run(&self, mut exchange: Box<Exchange>) -> Result<Authenticated, Refusal> {
         let presented = Presented::take_from(&mut exchange)?;
-        let caller = self.identify(&presented, &exchange).await.map_err(Failure::into_refusal)?;
+        let caller = self.identify(presented, &mut exchange).await.map_err(Failure::into_refusal)?;
         let _ = exchange.record.caller.set(caller.clone());
         Ok(Authenticated { exchange, caller })
     }

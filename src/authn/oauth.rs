@@ -112,14 +112,13 @@ fn check_times(token: &AccessToken, now: i64, validity: &mut Validity) -> Result
     // Both count from creation: the inactivity timeout is a deadline that each use moves.
     let deadline = |seconds: i64| (seconds != 0).then(|| token.created.saturating_add(seconds));
     let lapses = deadline(token.inactivity_timeout_seconds.into());
-    for (end, why) in
-        [(deadline(token.expires_in), "it has expired"), (lapses, "it has timed out from inactivity")]
-    {
-        match end {
-            Some(end) if now >= end => return Err(why),
-            Some(end) => validity.ends_by(end),
-            None => {}
+    let expiry = deadline(token.expires_in);
+    for (end, why) in [(expiry, "it has expired"), (lapses, "it has timed out from inactivity")] {
+        if end.is_some_and(|end| now >= end) {
+            return Err(why);
         }
     }
+    expiry.into_iter().for_each(|second| validity.expires_at(second));
+    lapses.into_iter().for_each(|second| validity.ends_by(second));
     Ok(lapses)
 }

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
 
 use super::{Failure, subprotocol};
-use crate::model::{Exchange, Refusal, query};
+use crate::model::{BearerToken, Exchange, Refusal, query};
 
 /// The tokens that count. It has no `Debug`, so that it cannot be logged.
 pub struct Presented {
@@ -40,28 +41,22 @@ impl Presented {
     }
 
     /// In the order in which they are tried.
-    pub fn tokens(&self) -> impl Iterator<Item = Result<&str, Failure>> {
-        let subprotocol = self.subprotocol.as_ref().map(|token| token.as_deref().map_err(Clone::clone));
-        self.authorization
-            .as_ref()
-            .and_then(bearer)
-            .into_iter()
-            .chain(subprotocol)
-            .chain(self.parameter.as_deref().map(Ok))
+    pub fn into_tokens(self) -> impl Iterator<Item = Result<BearerToken, Failure>> {
+        let owned = |text: String| BearerToken::new(text.into());
+        let subprotocol = self.subprotocol.map(|token| token.map(owned));
+        let parameter = self.parameter.map(owned).map(Ok);
+        self.authorization.and_then(bearer).map(Ok).into_iter().chain(subprotocol).chain(parameter)
     }
 }
 
 /// As the API server reads it: the second piece between single spaces, and nothing if that is empty.
-fn bearer(header: &HeaderValue) -> Option<Result<&str, Failure>> {
-    let (scheme, rest) = header.as_bytes().trim_ascii().split_at_checked("bearer ".len())?;
-    if !scheme.eq_ignore_ascii_case(b"bearer ") {
-        return None;
-    }
+fn bearer(header: HeaderValue) -> Option<BearerToken> {
+    let header = Bytes::from_owner(header);
+    let (scheme, rest) = header.trim_ascii().split_at_checked("bearer ".len())?;
     let token = &rest[..memchr::memchr(b' ', rest).unwrap_or(rest.len())];
-    (!token.is_empty())
-        .then(|| str::from_utf8(token).map_err(|_| Failure::invalid("the bearer token is not UTF-8")))
+    (scheme.eq_ignore_ascii_case(b"bearer ") && !token.is_empty())
+        .then(|| BearerToken::new(header.slice_ref(token)))
 }
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,7 +71,8 @@ mod tests {
             ("Basic a", None),
             ("Bearera", None),
         ] {
-            assert_eq!(bearer(&HeaderValue::from_static(header)), expected.map(Ok), "{header}");
+            let token = bearer(HeaderValue::from_static(header));
+            assert_eq!(token.as_ref().map(BearerToken::expose), expected.map(str::as_bytes), "{header}");
         }
     }
 }

@@ -79,9 +79,9 @@ impl TokenAuthenticator for ReviewedTokens {
 
     async fn authenticate(&self, token: &Token<'_>, validity: &mut Validity) -> Result<Vouched, Failure> {
         let user = self.reviewer.review(token.text, &self.audiences, validity).await?;
-        // Unverified here, but it can only bring the next review forward.
+        // Unverified here, but it can only bring the next review, or the end of a watch, forward.
         if let Some(Ok(Some(expiry))) = token.jws.as_ref().map(|jws| jws.time("exp")) {
-            validity.ends_by(expiry.max(unix_now() + 1));
+            validity.expires_at(expiry.max(unix_now() + 1));
         }
         let credential_id = user.extra.get(extra::CREDENTIAL_ID).map(|ids| ids.join(",")).unwrap_or_default();
         Ok(Vouched { user, kind: CredentialKind::ReviewedToken, credential_id, on_use: None })

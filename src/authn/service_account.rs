@@ -117,14 +117,16 @@ impl TokenAuthenticator for ServiceAccounts {
             )));
         }
         let is_legacy = jws.text("iss") == Some(LEGACY_ISSUER);
-        let claims = if is_legacy { legacy_claims(jws)? } else { bound_claims(jws, validity)? };
+        let claims = if is_legacy { legacy_claims(jws)? } else { bound_claims(token, jws, validity)? };
         let token_id =
             jws.text("jti").filter(|id| !is_legacy && !id.is_empty()).map(|id| format!("JTI={id}"));
         let user = claims.user(token_id.as_deref())?;
 
         if let Some(lookup) = &self.lookup {
             lookup.check_account(&claims, if is_legacy { 0 } else { DELETION_GRACE }, validity).await?;
-            if claims.pod.is_some() || claims.secret.is_some() || claims.node.is_some() {
+            let is_bound = claims.pod.is_some() || claims.secret.is_some() || claims.node.is_some();
+            // The upstream says nothing of an expired token.
+            if is_bound && token.as_of.is_none() {
                 let reviewed = lookup
                     .reviewer
                     .review(token.text, audiences.as_ref().unwrap_or(&self.audiences), validity)
@@ -145,15 +147,15 @@ impl TokenAuthenticator for ServiceAccounts {
     }
 }
 
-fn bound_claims(jws: &Jws<'_>, validity: &mut Validity) -> Result<Claims, Failure> {
+fn bound_claims(token: &Token<'_>, jws: &Jws<'_>, validity: &mut Validity) -> Result<Claims, Failure> {
     let now = unix_now();
     jws.check_started("nbf", now)?;
     jws.check_started("iat", now)?;
     if let Some(end) = jws.time("exp")?.map(|expiry| expiry.saturating_add(CLOCK_SKEW)) {
-        if now >= end {
+        if token.has_expired(end) {
             return Err(Failure::invalid("the service-account token has expired"));
         }
-        validity.ends_by(end);
+        validity.expires_at(end);
     }
     let claims = jws.claims.get("kubernetes.io").and_then(|claims| Claims::deserialize(claims).ok());
     claims.ok_or_else(|| Failure::invalid("the service-account token has no usable kubernetes.io claim"))

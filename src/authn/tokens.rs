@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use super::failure_limit::FailureLimit;
 use super::jws::Jws;
 use super::{Failure, identity};
-use crate::model::{CredentialKind, Digest, Identity, User, Validity, sha256, unix_now};
+use crate::model::{BearerToken, CredentialKind, Digest, Identity, User, Validity, sha256, unix_now};
 use crate::runtime::Setup;
 use crate::telemetry::CacheMetrics;
 
@@ -36,6 +36,20 @@ pub struct Token<'t> {
     pub digest: Digest,
     /// Its parts, not yet verified, if it has the form of a JWT.
     pub jws: Option<Jws<'t>>,
+    /// The Unix second to judge its expiry at, for a stream that may outlive it.
+    pub as_of: Option<i64>,
+}
+
+impl<'t> Token<'t> {
+    fn read(token: &'t BearerToken, digest: Digest, as_of: Option<i64>) -> Result<Self, Failure> {
+        let text =
+            str::from_utf8(token.expose()).map_err(|_| Failure::invalid("the bearer token is not UTF-8"))?;
+        Ok(Self { text, digest, jws: Jws::parse(text), as_of })
+    }
+
+    pub fn has_expired(&self, expiry: i64) -> bool {
+        self.as_of.unwrap_or_else(unix_now) >= expiry
+    }
 }
 
 /// Whom an authenticator vouches for.
@@ -119,13 +133,14 @@ impl Tokens {
         }
     }
 
+    /// Failed lookups are charged to `source`.
     pub async fn authenticate(
         &self,
-        token: &str,
-        source: IpAddr,
+        token: &BearerToken,
+        source: Option<IpAddr>,
         now: i64,
     ) -> Result<Arc<Identity>, Failure> {
-        let key = sha256(token);
+        let key = sha256(token.expose());
         let accepted = match self.accepted.get(&key).await {
             Some(accepted) if accepted.identity.validity.holds(now) => {
                 self.metrics.hits.inc();
@@ -146,8 +161,25 @@ impl Tokens {
         Ok(accepted.identity.clone())
     }
 
+    /// The verdict is not cached, since it is good for no new request.
+    pub async fn authenticate_as_of(
+        &self,
+        token: &BearerToken,
+        second: i64,
+    ) -> Result<Arc<Identity>, Failure> {
+        let token = Token::read(token, sha256(token.expose()), Some(second))?;
+        let accepted =
+            tokio::time::timeout(LOOKUP_TIMEOUT, self.verify(&token, None, &mut Validity::default())).await;
+        Ok(accepted.map_err(Failure::unavailable)??.identity)
+    }
+
     /// Callers with the same token take turns here, so all but the first find a verdict waiting.
-    async fn look_up(&self, key: Key, token: &str, source: IpAddr) -> Result<Arc<Accepted>, Failure> {
+    async fn look_up(
+        &self,
+        key: Key,
+        token: &BearerToken,
+        source: Option<IpAddr>,
+    ) -> Result<Arc<Accepted>, Failure> {
         let turn = self.accepted.entry(key).and_try_compute_with(|entry| async move {
             if entry.as_ref().is_some_and(|entry| entry.value().identity.validity.holds(unix_now())) {
                 return Ok(Op::Nop);
@@ -158,9 +190,9 @@ impl Tokens {
             {
                 return Err(rejected.failure.clone());
             }
-            let token = Token { text: token, digest: key, jws: Jws::parse(token) };
+            let token = Token::read(token, key, None)?;
             // A token that was good before is never held back for what others at its address did.
-            let limited_source = Some(source).filter(|_| !self.once_good.contains_key(&key));
+            let limited_source = source.filter(|_| !self.once_good.contains_key(&key));
             let mut validity = Validity::default();
             let failure = match self.verify(&token, limited_source, &mut validity).await {
                 Ok(accepted) => {

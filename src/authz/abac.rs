@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::config::{self, Faults, File};
 use crate::model::rbac::path_matches;
-use crate::model::{Decision, RequestInfo, User, names};
+use crate::model::{Decision, RequestInfo, User, Witness, names};
 use crate::runtime::{Setup, Watched};
 
 const API_VERSION: &str = "abac.authorization.kubernetes.io/v1beta1";
@@ -49,6 +49,11 @@ impl Abac {
     pub fn new(config: &config::Abac, setup: &mut Setup) -> Option<Self> {
         let source = setup.required("authorization.abac.policyFile", config.policy_file.as_ref())?;
         setup.watch(vec![source], |files, faults| parse(&files[0], faults)).map(Self)
+    }
+
+    /// Take it before deciding.
+    pub fn witness(&self) -> Witness {
+        self.0.witness()
     }
 
     pub fn decide(&self, user: &User, info: &RequestInfo) -> Decision {

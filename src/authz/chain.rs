@@ -11,7 +11,7 @@ use super::review::Reviews;
 use super::{create_permission, scopes};
 use crate::cluster::Cluster;
 use crate::config::{self, FailurePolicy, nearest};
-use crate::model::{Authorizer, Decision, Reason, Refusal, RequestInfo, User, explanation, names};
+use crate::model::{Authorizer, Decision, Grounds, Reason, Refusal, RequestInfo, User, explanation, names};
 use crate::runtime::Setup;
 
 pub(super) const RBAC: &str = "RBAC";
@@ -44,7 +44,7 @@ pub struct Chain {
     /// Needed whatever the modes: scopes name roles, and a change drops delegated answers.
     pub(super) rbac: Rbac,
     pub(super) modes: Vec<Mode>,
-    delegate: Option<Arc<Reviews>>,
+    pub(super) delegate: Option<Arc<Reviews>>,
     access_hint: Option<String>,
     as_master: Reason,
 }
@@ -132,7 +132,7 @@ impl Chain {
 
     /// The whole verdict on a request, `upgrade` being whether it switches protocols.
     pub async fn check(&self, user: &User, info: &RequestInfo, upgrade: bool) -> Result<Reason, Refusal> {
-        self.check_observed(user, info, upgrade, &mut |_, _, _| {}).await
+        self.check_observed(user, info, upgrade, &mut Grounds::default(), &mut |_, _, _| {}).await
     }
 
     pub(super) async fn check_observed(
@@ -140,6 +140,7 @@ impl Chain {
         user: &User,
         info: &RequestInfo,
         upgrade: bool,
+        grounds: &mut Grounds,
         observe: Observer<'_>,
     ) -> Result<Reason, Refusal> {
         let with_hint = |refusal: Refusal| match &self.access_hint {
@@ -147,10 +148,13 @@ impl Chain {
             _ => refusal,
         };
         let info = &*permission_for(info);
-        let reason =
-            self.decide_observed(user, info, observe).await.into_result(user, info).map_err(with_hint)?;
+        let reason = self
+            .decide_observed(user, info, grounds, observe)
+            .await
+            .into_result(user, info)
+            .map_err(with_hint)?;
         if upgrade && let Some(create) = create_permission(info) {
-            Box::pin(self.decide_observed(user, &create, observe))
+            Box::pin(self.decide_observed(user, &create, grounds, observe))
                 .await
                 .into_result(user, &create)
                 .map_err(with_hint)?;
@@ -159,10 +163,16 @@ impl Chain {
     }
 
     pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
-        self.decide_observed(user, &permission_for(info), &mut |_, _, _| {}).await
+        self.decide_observed(user, &permission_for(info), &mut Grounds::default(), &mut |_, _, _| {}).await
     }
 
-    async fn decide_observed(&self, user: &User, info: &RequestInfo, observe: Observer<'_>) -> Decision {
+    async fn decide_observed(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        grounds: &mut Grounds,
+        observe: Observer<'_>,
+    ) -> Decision {
         let mut answered = |authorizer, decision| {
             observe(authorizer, info, &decision);
             decision
@@ -191,11 +201,11 @@ impl Chain {
             let decision = match mode {
                 Mode::Rbac => self.rbac.decide(user, info),
                 Mode::Abac(abac) => abac.decide(user, info),
-                Mode::Webhook(reviews, _) => Box::pin(reviews.decide(user, info)).await,
+                Mode::Webhook(reviews, _) => Box::pin(reviews.decide(user, info, grounds)).await,
                 Mode::Delegate(reviews) => {
                     // Its answer is the API server's whole message, RBAC's part included.
                     reasons.retain(|reason| !reason.starts_with("RBAC: "));
-                    Box::pin(reviews.decide(user, info)).await
+                    Box::pin(reviews.decide(user, info, grounds)).await
                 }
             };
             match (answered(mode.name(), decision), mode) {

@@ -3,7 +3,7 @@
 use super::chain::{Chain, Mode, RBAC};
 use crate::model::explanation::{Admitted, Answer, Step, SubjectList};
 use crate::model::rbac::Subject;
-use crate::model::{Decision, Refusal, RequestInfo, User, names};
+use crate::model::{Decision, Grounds, Refusal, RequestInfo, User, names};
 
 impl Chain {
     /// Decides as for a real request, noting each answer.
@@ -30,7 +30,8 @@ impl Chain {
                 rules: Vec::new(),
             });
         };
-        let refusal = self.check_observed(user, info, upgrade, &mut note).await.err();
+        let refusal =
+            self.check_observed(user, info, upgrade, &mut Grounds::default(), &mut note).await.err();
         (steps, refusal)
     }
 

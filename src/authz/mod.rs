@@ -4,12 +4,16 @@ mod abac;
 mod chain;
 mod explain;
 pub mod rbac;
+mod recheck;
 mod review;
 pub mod scopes;
 
 use std::sync::Arc;
 
 pub use chain::Chain;
+use http::header::ACCEPT;
+use http::{HeaderName, HeaderValue};
+pub use review::{SETTLING_TIME, unsettled_life};
 
 use crate::model::{Admissible, Body, Call, Refusal, RequestInfo, Stage};
 
@@ -17,6 +21,13 @@ use crate::model::{Admissible, Body, Call, Refusal, RequestInfo, Stage};
 pub struct Authorized(Call);
 
 impl Authorized {
+    /// Changes only the form in which the reply is asked for.
+    pub fn renegotiate(&mut self, without: &[HeaderName], accept: HeaderValue) {
+        let headers = self.0.exchange.http.headers_mut();
+        without.iter().for_each(|name| drop(headers.remove(name)));
+        headers.insert(ACCEPT, accept);
+    }
+
     pub fn into_call(self) -> Call {
         self.0
     }

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use super::rbac::ClusterChanges;
 use crate::cluster::Api;
 use crate::config;
-use crate::model::{Authorizer, Decision, Digest, Reason, Refusal, RequestInfo, User, sha256};
+use crate::model::{Authorizer, Decision, Digest, Grounds, Reason, Refusal, RequestInfo, User, sha256};
 use crate::runtime::Setup;
 use crate::telemetry::{CacheMetrics, Metrics};
 
@@ -21,9 +21,16 @@ const CACHED_ANSWERS: u64 = 50_000;
 const CONCURRENT_REVIEWS: usize = 128;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The upstream's authorizer can lag behind our mirror. For this long after a change, its answer
-/// may predate the change, and is kept only for `UNSETTLED_TTL`.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
-const UNSETTLED_TTL: Duration = Duration::from_millis(200);
+/// may predate the change, and is kept only for [`unsettled_life`].
+pub const SETTLING_TIME: Duration = Duration::from_secs(2);
+
+/// Most lags are a few milliseconds, so the sooner after a change, the sooner an answer is dropped.
+pub fn unsettled_life(since_change: Duration) -> Duration {
+    since_change.clamp(Duration::from_millis(20), Duration::from_millis(200))
+}
+
+/// For a stream, even where answers are not cached at all.
+const MIN_RENEWAL: Duration = Duration::from_secs(1);
 
 /// The hash of a question, and the number of RBAC changes seen before it was asked.
 type Key = (Digest, u64);
@@ -35,7 +42,7 @@ pub struct Reviews {
     unauthorized_ttl: Duration,
     /// Set when the reviewer is the cluster, whose answers follow its RBAC.
     changes: Option<Arc<ClusterChanges>>,
-    answers: Cache<Key, (Decision, Instant)>,
+    answers: Cache<Key, Answer>,
     in_flight: Semaphore,
     metrics: CacheMetrics,
 }
@@ -54,17 +61,20 @@ struct Status {
     evaluation_error: String,
 }
 
+#[derive(Clone)]
+struct Answer {
+    decision: Decision,
+    asked: Instant,
+    is_settled: bool,
+    deadline: Instant,
+}
+
 /// Ends each answer at the instant stored with it.
 struct AtDeadline;
 
-impl moka::Expiry<Key, (Decision, Instant)> for AtDeadline {
-    fn expire_after_create(
-        &self,
-        _: &Key,
-        (_, deadline): &(Decision, Instant),
-        now: Instant,
-    ) -> Option<Duration> {
-        Some(deadline.saturating_duration_since(now))
+impl moka::Expiry<Key, Answer> for AtDeadline {
+    fn expire_after_create(&self, _: &Key, answer: &Answer, now: Instant) -> Option<Duration> {
+        Some(answer.deadline.saturating_duration_since(now))
     }
 }
 
@@ -124,7 +134,8 @@ impl Reviews {
         }
     }
 
-    pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
+    /// Notes in `grounds` when a stream should ask again.
+    pub async fn decide(&self, user: &User, info: &RequestInfo, grounds: &mut Grounds) -> Decision {
         let question = question(user, info);
         let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
         let key = (sha256(question.to_string()), count.unwrap_or_default());
@@ -139,13 +150,18 @@ impl Reviews {
                 Decision::Deny(_) | Decision::NoOpinion(_) => self.unauthorized_ttl,
                 Decision::Unavailable(_) => Duration::ZERO,
             };
-            let settled =
-                last_change.is_none_or(|change| asked.saturating_duration_since(change) > SETTLING_TIME);
-            (decision, asked + if settled { ttl } else { ttl.min(UNSETTLED_TTL) })
+            let since_change =
+                last_change.map_or(Duration::MAX, |change| asked.saturating_duration_since(change));
+            let is_settled = since_change > SETTLING_TIME;
+            let deadline = asked + if is_settled { ttl } else { ttl.min(unsettled_life(since_change)) };
+            Answer { decision, asked, is_settled, deadline }
         });
         let answer = answer.await;
         if answer.is_fresh() { &self.metrics.misses } else { &self.metrics.hits }.inc();
-        answer.into_value().0
+        let answer = answer.into_value();
+        grounds.renew_by((answer.asked + self.authorized_ttl.max(MIN_RENEWAL)).into());
+        grounds.is_unsettled |= !answer.is_settled;
+        answer.decision
     }
 
     async fn ask(&self, question: &Value) -> Result<Decision, String> {
@@ -200,6 +216,6 @@ fn question(user: &User, info: &RequestInfo) -> Value {
 #[async_trait]
 impl Authorizer for Reviews {
     async fn require(&self, user: &User, info: &RequestInfo) -> Result<Reason, Refusal> {
-        self.decide(user, info).await.into_result(user, info)
+        self.decide(user, info, &mut Grounds::default()).await.into_result(user, info)
     }
 }

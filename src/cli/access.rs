@@ -1,17 +1,15 @@
 //! `propylon explain` and `propylon who-can`.
 
-use std::io::Write;
-
 use clap::Args;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::json;
 
-use super::Failure;
 use super::action::Action;
-use super::remote::{Options, Output, Remote};
+use super::remote::{Options, Output, Remote, path_of};
+use super::{Failure, print};
 use crate::model::explanation::{
     Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, Step,
-    SubjectList, VERSION,
+    SubjectList,
 };
 use crate::model::rbac::{PolicyRule, Subject};
 use crate::model::{CredentialKind, RequestInfo, User, names};
@@ -58,21 +56,11 @@ async fn ask<T: DeserializeOwned>(
     // An exec is of use only as an upgrade, and on other requests it changes nothing.
     let spec =
         Spec { user, attributes: Some(action.resolve(&remote).await?), upgrade: true, ..Spec::default() };
-    let mut answer: Value =
-        remote.create(&format!("/apis/{GROUP}/{VERSION}/{resource}"), &Question { spec }).await?;
-    let status = answer.get_mut("status").map(Value::take).unwrap_or_default();
-    let lines = match options.output {
-        Output::Json => vec![serde_json::to_string_pretty(&status)?],
-        Output::Text => render(&serde_json::from_value(status)?).iter().map(|line| inert(line)).collect(),
-    };
-    Ok(writeln!(std::io::stdout(), "{}", lines.join("\n"))?)
-}
-
-/// Names come from the cluster, and must not steer the terminal.
-fn inert(line: &str) -> String {
-    line.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    let answer = remote.create(&path_of(GROUP, resource, None), &json!(Question { spec })).await?;
+    match options.output {
+        Output::Json => print::result(options, &answer["status"], ""),
+        Output::Text => print::lines(render(&T::deserialize(&answer["status"])?)),
+    }
 }
 
 fn explanation_lines(explanation: &Explanation) -> Vec<String> {

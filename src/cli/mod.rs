@@ -3,8 +3,12 @@
 mod access;
 mod action;
 mod bench;
+mod print;
+mod prompt;
 mod remote;
 mod serve;
+mod streams;
+mod user;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -41,6 +45,12 @@ enum Command {
     Explain(access::Explain),
     /// List who may make a request
     WhoCan(access::WhoCan),
+    /// List open watches, logs and shells, or end one
+    #[command(subcommand)]
+    Streams(streams::Command),
+    /// Lock and unlock users
+    #[command(subcommand)]
+    User(user::Command),
     /// Send a read-only load to a gateway, and report its latencies
     Bench(bench::Bench),
     /// Run a complete local set-up, and print commands to try
@@ -102,6 +112,8 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Check(file) => serve::check(&file.config),
             Command::Explain(arguments) => access::explain(arguments).await,
             Command::WhoCan(arguments) => access::who_can(arguments).await,
+            Command::Streams(command) => streams::run(command).await,
+            Command::User(command) => user::run(command).await,
             Command::Bench(arguments) => bench::bench(arguments).await,
             Command::Dev(options) => dev::run(options).await.map_err(|error| {
                 if error.is_usage() { Failure::Usage(error.to_string()) } else { error.into() }

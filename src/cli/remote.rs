@@ -4,15 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use http::Request;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use http::{Method, Request, StatusCode};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::Status;
-use serde::Serialize;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::Failure;
-use crate::model::error_chain;
+use super::print::inert;
+use crate::model::explanation::{EXPLANATIONS, GROUP, VERSION};
+use crate::model::{User, error_chain};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -64,38 +67,88 @@ impl Remote {
 
     /// `None` if the server withholds it, or has no such thing.
     pub async fn get<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<Option<T>, Failure> {
-        let answer = self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await?;
-        Ok(answer.ok().and_then(|text| serde_json::from_str(&text).ok()))
+        Ok(self.fetch(path, accept).await?.success().ok().and_then(|body| serde_json::from_value(body).ok()))
     }
 
-    pub async fn create<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        object: &impl Serialize,
-    ) -> Result<T, Failure> {
-        let request =
-            Request::post(path).header(CONTENT_TYPE, "application/json").body(serde_json::to_vec(object)?)?;
-        match self.call(request).await? {
-            Ok(text) => Ok(serde_json::from_str(&text)?),
-            Err(status) if status.code == 404 => {
-                Err("the server does not have this API; is the context's server a Propylon gateway?".into())
-            }
-            Err(status) => Err(status.message.into()),
-        }
+    pub async fn fetch(&self, path: &str, accept: &str) -> Result<Answer, Failure> {
+        self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await
+    }
+
+    pub async fn create(&self, path: &str, object: &Value) -> Result<Value, Failure> {
+        self.send(Method::POST, path, Some(object)).await?.success()
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<Value, Failure> {
+        self.send(Method::DELETE, path, None).await?.success()
+    }
+
+    pub async fn send(&self, method: Method, path: &str, object: Option<&Value>) -> Result<Answer, Failure> {
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, "application/json");
+        self.call(request.body(object.map(Value::to_string).unwrap_or_default().into_bytes())?).await
+    }
+
+    /// Whom the gateway takes us for. Anyone may ask it this way, whatever their rights and scopes.
+    pub async fn whoami(&self) -> Result<User, Failure> {
+        let question = json!({"spec": {"method": "GET", "target": "/"}});
+        let answer = self.create(&path_of(GROUP, EXPLANATIONS, None), &question).await?;
+        Ok(User::deserialize(&answer["status"]["user"])?)
     }
 
     /// Fails outright where no other request would fare better.
-    async fn call(&self, request: Request<Vec<u8>>) -> Result<Result<String, Box<Status>>, Failure> {
-        let answer = tokio::time::timeout(TIMEOUT, self.0.request_text(request)).await;
-        match answer.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))? {
-            Ok(text) => Ok(Ok(text)),
-            Err(kube::Error::Api(status)) if status.code == 401 => Err(format!(
-                "the gateway did not accept the kubeconfig's credential, and its log says why: {}",
-                status.message
+    async fn call(&self, request: Request<Vec<u8>>) -> Result<Answer, Failure> {
+        let exchange = async {
+            let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let answered = tokio::time::timeout(TIMEOUT, exchange).await;
+        let (head, body) =
+            answered.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))??;
+        let warnings =
+            head.headers.get_all(WARNING).iter().filter_map(|line| line.to_str().ok()?.split('"').nth(1));
+        let answer = Answer {
+            status: head.status,
+            warnings: warnings.map(str::to_owned).collect(),
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+        };
+        if answer.status == StatusCode::UNAUTHORIZED {
+            let refusal = answer.message();
+            return Err(format!(
+                "the gateway did not accept the kubeconfig's credential, and its log says why: {refusal}"
             )
-            .into()),
-            Err(kube::Error::Api(status)) => Ok(Err(status)),
-            Err(error) => Err(error.into()),
+            .into());
+        }
+        Ok(answer)
+    }
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub warnings: Vec<String>,
+    body: Value,
+}
+
+impl Answer {
+    /// The body, or the refusal as an error.
+    pub fn success(self) -> Result<Value, Failure> {
+        match self.status {
+            status if status.is_success() => Ok(self.body),
+            StatusCode::NOT_FOUND if self.body["details"]["name"].is_null() => {
+                Err("the server does not have this API; is it a Propylon gateway that has the feature on?"
+                    .into())
+            }
+            _ => Err(self.message().into()),
         }
     }
+
+    fn message(&self) -> String {
+        let message = self.body["message"].as_str().unwrap_or(self.status.as_str());
+        message.lines().map(inert).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Of one of the gateway's own collections, or of an object in it.
+pub fn path_of(group: &str, resource: &str, name: Option<&str>) -> String {
+    let name =
+        name.map(|name| format!("/{}", utf8_percent_encode(name, NON_ALPHANUMERIC))).unwrap_or_default();
+    format!("/apis/{group}/{VERSION}/{resource}{name}")
 }

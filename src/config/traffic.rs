@@ -48,6 +48,8 @@ pub struct FlowMatch {
 pub struct Streams {
     /// Zero, the default, is never.
     pub idle_timeout: Interval,
+    /// Whether shells, logs and port-forwards end when their JWT or certificate expires, as watches do.
+    pub end_all_on_expiry: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -88,7 +88,7 @@ impl FlowControl {
     }
 }
 
-impl Stage<Call> for Arc<FlowControl> {
+impl Stage<Call> for FlowControl {
     type Out = Call;
 
     fn skip(&self, call: Call) -> Result<Call, Call> {

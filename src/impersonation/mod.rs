@@ -37,7 +37,7 @@ impl Stage<Call> for Impersonate {
 }
 
 /// What acting as `requested` takes, in the API server's order.
-fn permissions(requested: &User) -> Vec<RequestInfo> {
+pub fn permissions(requested: &User) -> Vec<RequestInfo> {
     let permission = |api_group, resource, name: &str| RequestInfo {
         name: name.to_owned(),
         api_version: if api_group == AUTHENTICATION_GROUP { "v1".to_owned() } else { String::new() },

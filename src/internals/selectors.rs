@@ -1,6 +1,6 @@
 //! Field and label selectors, against second parsers that are built another way.
 
-use crate::request_info::selector::{is_field_selector, is_label_selector, required_value};
+use crate::request_info::selector::{self, label_requirements, required_value};
 
 const NAME: &str = "metadata.name";
 
@@ -8,7 +8,7 @@ const NAME: &str = "metadata.name";
 pub fn field_selector(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let terms = field_terms(&text);
-    assert_eq!(is_field_selector(&text), terms.is_some());
+    assert_eq!(selector::field_terms(&text).is_some(), terms.is_some());
     let pinned: Vec<String> =
         (terms.into_iter().flatten()).filter_map(|(field, value)| (field == NAME).then_some(value)).collect();
     let required = required_value(&text, NAME);
@@ -46,7 +46,7 @@ fn field_terms(text: &str) -> Option<Vec<(String, String)>> {
 /// The input is a label selector.
 pub fn label_selector(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let accepted = is_label_selector(&text);
+    let accepted = label_requirements(&text).is_some();
     // What Go's lexer makes of a NUL follows no grammar; the differential test covers it.
     if text.contains('\0') {
         return;

@@ -29,16 +29,16 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::model::{Connection, Outcome};
+    use crate::model::{Connection, Outcome, Record};
 
     #[tokio::test]
     async fn a_panic_becomes_a_500_status() {
         let peer = "127.0.0.1:1".parse().unwrap();
-        let mut request = Request::new(Body::Empty);
-        request
-            .extensions_mut()
-            .insert(Arc::new(Record::new(Arc::new(Connection::new(peer, vec![], vec![])), peer.ip())));
+        let record = Record::new(Arc::new(Connection::new(peer, vec![], vec![])), peer.ip());
+        let request = Exchange::new(http::Request::default(), Arc::new(record));
         async fn faulty(_: Box<Exchange>) -> Outcome {
             panic!("a fault")
         }

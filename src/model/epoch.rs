@@ -8,41 +8,84 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tokio::sync::Notify;
+
+/// 128 KiB, and about six bystanders per change among 100,000 live names.
+const COUNTERS: usize = 16 * 1024;
+/// Counters share these. Whoever is woken for another's counter just waits again.
+const BELLS: usize = 1024;
+
+#[derive(Debug)]
+struct Counters {
+    values: Box<[AtomicU64]>,
+    bells: Box<[Notify]>,
+}
+
+impl Counters {
+    fn new(values: usize, bells: usize) -> Arc<Self> {
+        Arc::new(Self {
+            values: (0..values).map(|_| AtomicU64::new(0)).collect(),
+            bells: (0..bells).map(|_| Notify::new()).collect(),
+        })
+    }
+
+    fn witness(self: &Arc<Self>, index: usize) -> Witness {
+        Witness { counters: self.clone(), index, seen: self.values[index].load(Ordering::SeqCst) }
+    }
+
+    fn advance(&self, index: usize) {
+        self.values[index].fetch_add(1, Ordering::SeqCst);
+        self.bell(index).notify_waiters();
+    }
+
+    fn bell(&self, index: usize) -> &Notify {
+        &self.bells[index % self.bells.len()]
+    }
+}
+
 /// Proof that something has not changed since it was observed.
 #[derive(Clone, Debug)]
 pub struct Witness {
-    counters: Arc<[AtomicU64]>,
+    counters: Arc<Counters>,
     index: usize,
     seen: u64,
 }
 
 impl Witness {
-    fn of(counters: &Arc<[AtomicU64]>, index: usize) -> Self {
-        Self { counters: counters.clone(), index, seen: counters[index].load(Ordering::Acquire) }
+    pub fn holds(&self) -> bool {
+        self.counters.values[self.index].load(Ordering::SeqCst) == self.seen
     }
 
-    pub fn holds(&self) -> bool {
-        self.counters[self.index].load(Ordering::Acquire) == self.seen
+    /// Completes once it no longer holds.
+    pub async fn broken(&self) {
+        loop {
+            // It hears every ring from its creation on.
+            let rung = self.counters.bell(self.index).notified();
+            if !self.holds() {
+                return;
+            }
+            rung.await;
+        }
     }
 }
 
 /// Counts the changes of one thing.
 #[derive(Clone, Debug)]
-pub struct Epoch(Arc<[AtomicU64]>);
+pub struct Epoch(Arc<Counters>);
 
 impl Default for Epoch {
     fn default() -> Self {
-        Self(Arc::new([AtomicU64::new(0)]))
+        Self(Counters::new(1, 1))
     }
 }
 
 impl Epoch {
     pub fn witness(&self) -> Witness {
-        Witness::of(&self.0, 0)
+        self.0.witness(0)
     }
 
     pub fn advance(&self) {
-        self.0[0].fetch_add(1, Ordering::Release);
+        self.0.advance(0);
     }
 }
 
@@ -50,33 +93,28 @@ impl Epoch {
 /// each other a needless lookup.
 #[derive(Clone, Debug)]
 pub struct Epochs {
-    counters: Arc<[AtomicU64]>,
+    counters: Arc<Counters>,
     hasher: RandomState,
 }
 
-/// 128 KiB, and about six bystanders per change among 100,000 live names.
-const COUNTERS: usize = 16 * 1024;
-
 impl Default for Epochs {
     fn default() -> Self {
-        Self { counters: (0..COUNTERS).map(|_| AtomicU64::new(0)).collect(), hasher: RandomState::new() }
+        Self { counters: Counters::new(COUNTERS, BELLS), hasher: RandomState::new() }
     }
 }
 
 impl Epochs {
     pub fn witness(&self, name: &str) -> Witness {
-        Witness::of(&self.counters, self.index(name))
+        self.counters.witness(self.index(name))
     }
 
     pub fn advance(&self, name: &str) {
-        self.counters[self.index(name)].fetch_add(1, Ordering::Release);
+        self.counters.advance(self.index(name));
     }
 
     /// For when changes may have been missed.
     pub fn advance_all(&self) {
-        for counter in self.counters.iter() {
-            counter.fetch_add(1, Ordering::Release);
-        }
+        (0..COUNTERS).for_each(|index| self.counters.advance(index));
     }
 
     fn index(&self, name: &str) -> usize {
@@ -100,5 +138,19 @@ mod tests {
         assert!(again.holds());
         epochs.advance_all();
         assert!(!again.holds());
+    }
+
+    #[test]
+    fn only_a_change_of_its_own_counter_wakes_a_witness_for_good() {
+        use futures_util::FutureExt;
+
+        let counters = Counters::new(2, 1);
+        let witness = counters.witness(0);
+        let mut broken = Box::pin(witness.broken());
+        assert_eq!((&mut broken).now_or_never(), None);
+        counters.advance(1);
+        assert_eq!((&mut broken).now_or_never(), None);
+        counters.advance(0);
+        assert_eq!(broken.now_or_never(), Some(()));
     }
 }

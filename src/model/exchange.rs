@@ -10,7 +10,7 @@ use http::{HeaderValue, Request};
 use hyper::upgrade::OnUpgrade;
 use rustls::pki_types::CertificateDer;
 
-use super::{Body, Identity, Reason, Refusal, RequestInfo, User};
+use super::{BearerToken, Body, Identity, Reason, Refusal, RequestInfo, User};
 
 /// Things that are kept only to be dropped when something ends, such as a place under a limit.
 pub type Held = Vec<Box<dyn Send + Sync>>;
@@ -57,8 +57,15 @@ pub struct Record {
     pub info: OnceLock<Arc<RequestInfo>>,
     pub allowed_because: OnceLock<Reason>,
     pub refusal: OnceLock<Refusal>,
-    /// Why the gateway ended a stream.
-    pub closed_because: OnceLock<&'static str>,
+    pub closure: OnceLock<Closure>,
+}
+
+/// Why the gateway ended a stream.
+pub struct Closure {
+    /// For the audit log.
+    pub cause: String,
+    /// For the client, if the stream was revoked.
+    pub refusal: Option<Refusal>,
 }
 
 impl Record {
@@ -78,7 +85,7 @@ impl Record {
             info: OnceLock::new(),
             allowed_because: OnceLock::new(),
             refusal: OnceLock::new(),
-            closed_because: OnceLock::new(),
+            closure: OnceLock::new(),
         }
     }
 
@@ -132,13 +139,15 @@ pub struct Exchange {
     pub upgrade: Option<Upgrade>,
     /// What `Impersonate-*` asked for, not yet authorized. Set by the sanitize stage likewise.
     pub impersonation: Option<Box<User>>,
+    /// The token that named the caller, by which a stream is checked again. Set by the authenticate stage.
+    pub token: Option<BearerToken>,
     /// Kept until the reply's last byte, or the tunnel's.
     pub held: Held,
 }
 
 impl Exchange {
     pub fn new(http: Request<Body>, record: Arc<Record>) -> Box<Self> {
-        Box::new(Self { http, record, upgrade: None, impersonation: None, held: Held::new() })
+        Box::new(Self { http, record, upgrade: None, impersonation: None, token: None, held: Held::new() })
     }
 
     pub fn is_websocket(&self) -> bool {
@@ -146,7 +155,7 @@ impl Exchange {
     }
 }
 
-/// A request whose caller is known, and that no longer holds any credential.
+/// A request whose caller is known, and whose headers and query no longer hold any credential.
 pub struct Authenticated {
     pub exchange: Box<Exchange>,
     pub caller: Arc<Identity>,

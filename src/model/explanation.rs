@@ -9,6 +9,8 @@ pub const GROUP: &str = "access.propylon.internal";
 pub const VERSION: &str = "v1";
 pub const EXPLANATIONS: &str = "explanations";
 pub const SUBJECT_LISTS: &str = "subjectlists";
+pub const STREAMS: &str = "streams";
+pub const USER_LOCKS: &str = "userlocks";
 
 /// The body of either request: `{"spec": …}`.
 #[derive(Serialize, Deserialize)]

@@ -13,20 +13,36 @@ mod request_info;
 mod stage;
 pub mod stored;
 mod user;
+mod validity;
 pub mod wire;
 
 pub use body::{Body, BoxError};
 pub use decision::{Authorizer, Decision, Reason};
 pub use epoch::{Epoch, Epochs, Witness};
-pub use exchange::{Authenticated, Call, Connection, Exchange, Held, Record, Upgrade, UpgradeProtocol};
+pub use exchange::{
+    Authenticated, Call, Closure, Connection, Exchange, Held, Record, Upgrade, UpgradeProtocol,
+};
 pub use refusal::{Refusal, quoted};
 pub use request_info::RequestInfo;
 pub use stage::{Admissible, Around, Detour, Next, Outcome, Stage};
-pub use user::{CredentialKind, Identity, User, Validity, extra, names};
+pub use user::{BearerToken, CredentialKind, Identity, User, extra, names};
+pub use validity::{Grounds, Validity};
 
 /// Seconds since the Unix epoch, the unit of every credential's times.
 pub fn unix_now() -> i64 {
     jiff::Timestamp::now().as_second()
+}
+
+/// Now, as Kubernetes writes its times.
+pub fn this_second() -> jiff::Timestamp {
+    jiff::Timestamp::from_second(unix_now()).unwrap_or_default()
+}
+
+/// When a Unix second begins, or now if it has. A very distant one is brought within a day, which
+/// also bounds what a stepped clock can do.
+pub fn instant_of(second: i64) -> tokio::time::Instant {
+    let millis = second.saturating_mul(1000).saturating_sub(jiff::Timestamp::now().as_millisecond());
+    tokio::time::Instant::now() + std::time::Duration::from_millis(millis.clamp(0, 86_400_000).unsigned_abs())
 }
 
 pub type Digest = [u8; 32];

@@ -91,10 +91,36 @@ impl Refusal {
         )
     }
 
-    /// For an object of the core API group.
-    pub fn not_found(resource: &str, name: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "NotFound", format!("{resource} {} not found", quoted(name)))
-            .about("", resource, name)
+    pub fn not_found(group: &str, resource: &str, name: &str) -> Self {
+        Self::of_object(StatusCode::NOT_FOUND, "NotFound", [group, resource, name], "not found")
+    }
+
+    pub fn already_exists(group: &str, resource: &str, name: &str) -> Self {
+        Self::of_object(StatusCode::CONFLICT, "AlreadyExists", [group, resource, name], "already exists")
+    }
+
+    /// An object that is well-formed, but has a wrong value at `field`.
+    pub fn invalid(kind: &str, name: &str, field: &str, problem: impl Display) -> Self {
+        let problem = problem.to_string();
+        let message = format!("{kind} {} is invalid: {field}: {problem}", quoted(name));
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", message)
+            .about("", kind, name)
+            .with_status_cause("FieldValueInvalid", &problem, field)
+    }
+
+    pub fn unsupported_media_type(message: impl Display) -> Self {
+        Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
+    }
+
+    fn of_object(
+        code: StatusCode,
+        reason: &'static str,
+        [group, resource, name]: [&str; 3],
+        state: &str,
+    ) -> Self {
+        let dot = if group.is_empty() { "" } else { "." };
+        Self::new(code, reason, format!("{resource}{dot}{group} {} {state}", quoted(name)))
+            .about(group, resource, name)
     }
 
     pub fn no_such_route() -> Self {
@@ -177,6 +203,15 @@ impl Refusal {
 
     pub fn code(&self) -> StatusCode {
         self.0.code
+    }
+
+    pub fn reason(&self) -> &'static str {
+        self.0.reason
+    }
+
+    /// Whether the gateway could not find out, rather than found against the request.
+    pub fn is_doubt(&self) -> bool {
+        self.0.code == StatusCode::SERVICE_UNAVAILABLE
     }
 
     pub fn cause(&self) -> Option<&str> {

@@ -1,5 +1,7 @@
 //! The two shapes that a stage can have. The pipeline turns both into tower layers.
 
+use std::sync::Arc;
+
 use http::Response;
 use tower::Service;
 
@@ -18,6 +20,19 @@ pub trait Stage<In>: Send + Sync + 'static {
     /// Any other request comes back as the error.
     fn skip(&self, request: In) -> Result<Self::Out, In> {
         Err(request)
+    }
+}
+
+/// For a stage that something else asks too.
+impl<In, S: Stage<In>> Stage<In> for Arc<S> {
+    type Out = S::Out;
+
+    fn run(&self, request: In) -> impl Future<Output = Result<S::Out, Refusal>> + Send {
+        S::run(self, request)
+    }
+
+    fn skip(&self, request: In) -> Result<S::Out, In> {
+        S::skip(self, request)
     }
 }
 

@@ -1,8 +1,12 @@
-//! The OpenShift objects that the store keeps, with only the fields that the gateway uses.
+//! The objects that the store keeps. OpenShift's have only the fields that the gateway uses.
+
+use std::borrow::Cow;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 const TOKEN_PREFIX: &str = "sha256~";
 
@@ -40,6 +44,37 @@ pub struct OAuthClient {
     pub name: String,
     /// `None` leaves it to the gateway's default; 0 is never.
     pub access_token_inactivity_timeout_seconds: Option<i32>,
+}
+
+/// Shuts a user out. It is stored under the [`object_name`] of that user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lock {
+    pub user: String,
+    /// `None` is until it is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    /// The user is shown it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    pub locked_by: String,
+    pub created: Option<Timestamp>,
+}
+
+impl Lock {
+    pub fn is_in_force(&self) -> bool {
+        self.until.is_none_or(|until| Timestamp::now() < until)
+    }
+}
+
+/// A name that can stand in a path and a key: `text` itself where it can, else `b64:` and its base64.
+pub fn object_name(text: &str) -> Cow<'_, str> {
+    const ENCODED: &str = "b64:";
+    if text.contains(['/', '%']) || text.starts_with(ENCODED) || matches!(text, "" | "." | ".." | "~") {
+        format!("{ENCODED}{}", URL_SAFE_NO_PAD.encode(text)).into()
+    } else {
+        text.into()
+    }
 }
 
 /// The name that a bearer token is stored under. `None` if it is not an OAuth access token.

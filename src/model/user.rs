@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
-use super::Witness;
+use super::Validity;
 
 /// Users and groups that Kubernetes and OpenShift give a meaning.
 pub mod names {
@@ -154,31 +155,21 @@ impl Identity {
     }
 }
 
-/// How long an authenticator's verdict may be reused.
-#[derive(Clone, Debug, Default)]
-pub struct Validity {
-    /// The Unix second from which the verdict must be reached anew.
-    until: Option<i64>,
-    witnesses: Vec<Witness>,
-}
+/// A bearer token. It has no `Debug`, so that it cannot be logged.
+pub struct BearerToken(Bytes);
 
-impl Validity {
-    pub fn rests_on(&mut self, witness: Witness) {
-        self.witnesses.push(witness);
+impl BearerToken {
+    pub fn new(bytes: Bytes) -> Self {
+        Self(bytes)
     }
 
-    /// Brings the end forward to `second`; never pushes it back.
-    pub fn ends_by(&mut self, second: i64) {
-        self.until = Some(self.until.map_or(second, |until| until.min(second)));
+    pub fn expose(&self) -> &[u8] {
+        &self.0
     }
 
-    pub fn holds(&self, now: i64) -> bool {
-        self.until.is_none_or(|until| now < until) && self.is_undisturbed()
-    }
-
-    /// Whether nothing that the verdict rests on has changed, whatever the time.
-    pub fn is_undisturbed(&self) -> bool {
-        self.witnesses.iter().all(Witness::holds)
+    /// A copy that does not keep a connection's read buffer alive.
+    pub fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
     }
 }
 

@@ -3,13 +3,31 @@
 use prost::Message;
 use serde::de::DeserializeOwned;
 
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
+pub const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 
 /// `runtime.Unknown`, which wraps every object in protobuf.
 #[derive(Message)]
-struct Envelope {
+pub struct Envelope {
+    #[prost(message, optional, tag = "1")]
+    pub type_meta: Option<TypeMeta>,
     #[prost(bytes = "vec", tag = "2")]
-    raw: Vec<u8>,
+    pub raw: Vec<u8>,
+    #[prost(string, tag = "3")]
+    pub content_encoding: String,
+}
+
+#[derive(Message)]
+pub struct TypeMeta {
+    #[prost(string, tag = "1")]
+    pub api_version: String,
+    #[prost(string, tag = "2")]
+    pub kind: String,
+}
+
+/// An object in protobuf, from its own message.
+pub fn wrap(api_version: &str, kind: &str, raw: Vec<u8>) -> Vec<u8> {
+    let type_meta = Some(TypeMeta { api_version: api_version.to_owned(), kind: kind.to_owned() });
+    [PROTOBUF_MAGIC, &Envelope { type_meta, raw, content_encoding: String::new() }.encode_to_vec()].concat()
 }
 
 /// The fields of an object that `T` has, from JSON or protobuf.

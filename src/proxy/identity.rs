@@ -11,7 +11,8 @@ use crate::model::{Call, Refusal, User, extra};
 /// With the client's own, still within what a header map can hold.
 const MAX_LINES: usize = 16_000;
 
-type Headers = Vec<(HeaderName, HeaderValue)>;
+type Line = (HeaderName, HeaderValue);
+type Headers = Vec<Line>;
 
 pub enum Forwarding {
     /// The API server believes these headers because of our client certificate.
@@ -59,10 +60,8 @@ impl Forwarding {
 
     /// An anonymous caller gets no identity header, so that the upstream can still refuse them.
     /// Anyone else always gets a user header, so that nothing ever runs as the gateway.
-    pub fn identity<'c>(
-        &self,
-        call: &'c Call,
-    ) -> Result<(&'c [(HeaderName, HeaderValue)], Headers), Refusal> {
+    /// Gives the caller's own lines, and those for `--as`.
+    pub fn identity<'c>(&self, call: &'c Call) -> Result<(&'c [Line], Headers), Refusal> {
         let caller = &call.caller;
         let requested = call.exchange.impersonation.as_deref().zip(call.impersonated.as_deref());
         let (names_caller, further) = match (self, requested) {

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE};
+use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, UPGRADE};
 use http::{HeaderValue, Method, Response, StatusCode, Version};
 use identity::Forwarding;
 
 use crate::authz::Authorized;
 use crate::config::{Config, Faults};
-use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, remove_hop_by_hop};
+use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, list_items, remove_hop_by_hop};
 use crate::model::{Call, Exchange, Outcome, Refusal};
 use crate::streams::{Framing, SHUTTING_DOWN, Stream, Streams};
 use crate::upstream::{Client, Delivery, Head, Reply, Upstream, UpstreamError};
@@ -111,7 +111,7 @@ impl Proxy {
         let (upgrade, held) = (call.exchange.upgrade.take(), std::mem::take(&mut call.exchange.held));
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
-                tunnel::open(upgrade, response, stream, held, pace)
+                tunnel::open(upgrade, response, stream, has_json_events(&call), held, pace)
             }
             (StatusCode::SWITCHING_PROTOCOLS, ..) => {
                 Err(Refusal::bad_gateway("the upstream switched protocols unasked"))
@@ -147,13 +147,17 @@ impl Proxy {
             Some(_) => (self.pace.idle_timeout, "streams.idleTimeout"),
             None => (self.request_timeout, "upstream.requestTimeout"),
         };
+        let closed = OptionFuture::from(stream.map(|stream| Box::pin(stream.closer.closing.cancelled())));
         tokio::select! {
             biased;
             sent = send => Ok(sent),
             () = tokio::time::sleep(limit), if !limit.is_zero() => {
                 Err(Refusal::timeout(format_args!("the upstream did not answer within {limit:?} ({key})")))
             }
-            Some(()) = OptionFuture::from(stream.map(|stream| Box::pin(stream.closer.closing.cancelled()))) => Err(Refusal::bad_gateway(SHUTTING_DOWN)),
+            Some(()) = closed => {
+                let refusal = stream.and_then(|stream| stream.closer.refusal()).cloned();
+                Err(refusal.unwrap_or_else(|| Refusal::bad_gateway(SHUTTING_DOWN)))
+            }
         }
     }
 
@@ -173,6 +177,12 @@ impl Proxy {
             read_ahead: repeatable && from_api_server && !stream && !upgrade && info.subresource.is_empty(),
         }
     }
+}
+
+/// Whether a websocket carries a watch in JSON. Its reply does not say, so this goes by the request.
+fn has_json_events(call: &Call) -> bool {
+    let is_json = |accepted: &[u8]| accepted.starts_with(b"application/json") || accepted.starts_with(b"*/*");
+    call.info.verb == "watch" && list_items(call.exchange.http.headers(), ACCEPT).all(is_json)
 }
 
 fn refusal_for(error: UpstreamError, delivery: Delivery) -> Refusal {

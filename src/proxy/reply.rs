@@ -12,11 +12,8 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use super::Pace;
 use crate::model::{Body, BoxError, Held};
 use crate::runtime::cut;
-use crate::streams::{Framing, Progress, Stream};
+use crate::streams::{CLOSING_GRACE, Framing, Progress, Stream};
 use crate::upstream::Reply;
-
-/// How long a stream that must end may take to reach the end of a message.
-const CLOSING_GRACE: Duration = Duration::from_millis(500);
 
 type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
@@ -54,6 +51,7 @@ pub fn streaming(reply: Reply, framing: Framing, stream: Stream, held: Held, pac
         closing: Box::pin(stream.closer.closing.clone().cancelled_owned()),
         keep_alive,
         stream,
+        has_said_why: false,
     };
     Body::boxed(Relayed { reply, progress, streaming: Some(Box::new(streaming)), _held: held })
 }
@@ -68,20 +66,27 @@ struct Relayed {
 struct Streaming {
     framing: Framing,
     stream: Stream,
+    has_said_why: bool,
     closing: Pin<Box<WaitForCancellationFutureOwned>>,
     keep_alive: Option<(Pin<Box<Sleep>>, Duration)>,
 }
 
 impl Streaming {
     /// A watch ends cleanly between events, so that its client resumes it rather than listing anew.
-    /// Anything else is aborted, since a clean end would pass for the whole of it.
+    /// A revoked one first gets the reason as an event. Anything else is aborted, since a clean end would pass for the whole of it.
     fn poll_end(&mut self, cx: &mut Context<'_>) -> Polled {
         if !self.stream.closer.closing.is_cancelled() && self.closing.as_mut().poll(cx).is_pending() {
             return Poll::Pending;
         }
         match self.framing {
             Framing::Opaque => Poll::Ready(Some(Err("the gateway closed the stream".into()))),
-            _ if self.framing.is_between_messages() => Poll::Ready(None),
+            _ if self.framing.is_between_messages() => {
+                let refusal =
+                    self.stream.closer.refusal().filter(|_| !std::mem::replace(&mut self.has_said_why, true));
+                Poll::Ready(
+                    refusal.and_then(|refusal| self.framing.farewell(refusal)).map(Frame::data).map(Ok),
+                )
+            }
             _ => Poll::Pending,
         }
     }
@@ -98,7 +103,12 @@ impl Streaming {
         Poll::Pending
     }
 
-    fn passed(&mut self, data: &[u8]) {
+    /// A stream that is ending gets the rest of its message, and none of the next.
+    fn pass(&mut self, data: &mut Bytes) {
+        if self.stream.closer.closing.is_cancelled() && !self.framing.is_between_messages() {
+            let length = self.framing.advance_to_boundary(data);
+            return data.truncate(length);
+        }
         self.framing.advance(data);
         if let Some((timer, interval)) = &mut self.keep_alive {
             timer.as_mut().reset(Instant::now() + *interval);
@@ -115,11 +125,11 @@ impl http_body::Body for Relayed {
         if let Some(end @ Poll::Ready(_)) = this.streaming.as_mut().map(|streaming| streaming.poll_end(cx)) {
             return end;
         }
-        let polled = Pin::new(&mut this.reply).poll_frame(cx);
-        match (&polled, &mut this.streaming) {
+        let mut polled = Pin::new(&mut this.reply).poll_frame(cx);
+        match (&mut polled, &mut this.streaming) {
             (Poll::Pending, Some(streaming)) => return streaming.poll_filler(cx),
             (Poll::Ready(Some(Ok(frame))), Some(streaming)) => {
-                streaming.passed(frame.data_ref().map_or(&[], |data| data))
+                frame.data_mut().into_iter().for_each(|data| streaming.pass(data));
             }
             _ => {}
         }

@@ -3,6 +3,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{FusedFuture, OptionFuture, try_join};
 use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderValue, Response};
 use hyper::upgrade::OnUpgrade;
@@ -13,7 +15,7 @@ use tokio::time::timeout;
 use super::Pace;
 use crate::model::headers::remove_hop_by_hop;
 use crate::model::{Body, Held, Outcome, Refusal, Upgrade, UpgradeProtocol};
-use crate::streams::{Framing, Progress, Stream};
+use crate::streams::{CLOSING_GRACE, Closer, Framing, Progress, Stream};
 use crate::upstream::Reply;
 
 /// Four TLS records, which is all that rustls takes at once.
@@ -29,6 +31,7 @@ pub fn open(
     upgrade: Upgrade,
     mut response: Response<Reply>,
     stream: Stream,
+    has_json_events: bool,
     held: Held,
 
     pace: Pace,
@@ -39,13 +42,15 @@ pub fn open(
     }
     let upstream = hyper::upgrade::on(&mut response);
     let (mut head, reply) = response.into_parts();
+    // A SPDY client sends pings of its own, and has no word for a refusal.
+    let is_websocket = protocol == UpgradeProtocol::WebSocket;
+    let framing = if is_websocket { Framing::of_websocket(has_json_events) } else { Framing::Opaque };
     tokio::spawn(async move {
         // All of these count the tunnel as open, for as long as it is.
         let (reply, _held) = (reply, held);
         let progress = Progress::starting();
         let why = tokio::select! {
-            () = relay(client, upstream, protocol, &progress, pace.keep_alive) => return,
-            () = stream.closer.closing.cancelled() => return,
+            () = relay(client, upstream, framing, &stream.closer, &progress, pace.keep_alive) => return,
             _ = progress.stands_still_for(pace.idle_timeout) => super::IDLE,
             () = reply.server().gone_silent() => "the upstream has gone silent",
         };
@@ -60,24 +65,43 @@ pub fn open(
 async fn relay(
     client: OnUpgrade,
     upstream: OnUpgrade,
-    protocol: UpgradeProtocol,
+    framing: Framing,
+    closer: &Closer,
     progress: &Progress,
     keep_alive: Duration,
 ) {
-    let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
-    let (from_client, to_client) = tokio::io::split(TokioIo::new(client));
+    let switched = closer.closing.run_until_cancelled(try_join(client, upstream)).await;
+    let Some(Ok((client, upstream))) = switched else { return };
+    let (mut from_client, to_client) = tokio::io::split(TokioIo::new(client));
     let (from_upstream, to_upstream) = tokio::io::split(TokioIo::new(upstream));
-    // A SPDY client sends pings of its own.
-    let framing =
-        if protocol == UpgradeProtocol::WebSocket { Framing::of_websocket() } else { Framing::Opaque };
-    let mut upward = pin!(send_up(from_client, to_upstream, progress));
-    let mut downward = pin!(send_down(from_upstream, to_client, progress, framing, keep_alive));
+    let can_say_why = !matches!(framing, Framing::Opaque);
+    let mut downward =
+        pin!(send_down(from_upstream, to_client, closer, progress, framing, keep_alive).fuse());
+    let both_ways = async {
+        let mut upward = pin!(send_up(&mut from_client, to_upstream, progress));
+        tokio::select! {
+            () = &mut downward => drop(timeout(CLIENT_LINGER, upward).await),
+            () = &mut upward => tokio::select! {
+                () = &mut downward => {}
+                _ = progress.stands_still_for(UPSTREAM_LINGER) => {}
+            },
+        }
+    };
     tokio::select! {
-        () = &mut downward => drop(timeout(CLIENT_LINGER, upward).await),
-        () = &mut upward => tokio::select! {
-            () = downward => {}
-            _ = progress.stands_still_for(UPSTREAM_LINGER) => {}
-        },
+        // First, so that not one more byte goes up.
+        biased;
+        () = closer.closing.cancelled() => {}
+        () = both_ways => return,
+    }
+    if can_say_why && closer.refusal().is_some() {
+        let farewell = async {
+            if !downward.is_terminated() {
+                downward.await;
+            }
+            // Closing a socket that still receives would reset it, and take the farewell along.
+            tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await
+        };
+        let _ = timeout(CLOSING_GRACE, farewell).await;
     }
 }
 
@@ -95,26 +119,42 @@ async fn send_up(client: impl AsyncRead + Unpin, mut upstream: impl AsyncWrite +
     let _ = upstream.shutdown().await;
 }
 
+/// Once the tunnel is revoked, it finishes the frame in progress and says why.
 async fn send_down(
     upstream: impl AsyncRead + Unpin,
     mut client: impl AsyncWrite + Unpin,
+    closer: &Closer,
     progress: &Progress,
     mut framing: Framing,
     keep_alive: Duration,
 ) {
     let mut upstream = BufReader::with_capacity(BUFFER_BYTES, upstream);
     loop {
-        let chunk = match framing.filler().filter(|_| !keep_alive.is_zero()) {
-            None => upstream.fill_buf().await,
-            Some(filler) => match timeout(keep_alive, upstream.fill_buf()).await {
-                Ok(chunk) => chunk,
-                Err(_) if write(&mut client, &filler).await => continue,
-                Err(_) => return,
-            },
+        if let Some(farewell) = closer.refusal().and_then(|refusal| framing.farewell(refusal)) {
+            write(&mut client, &farewell).await;
+            break;
+        }
+        let is_closing = closer.closing.is_cancelled();
+        let filler = framing.filler().filter(|_| !keep_alive.is_zero());
+        let quiet = OptionFuture::from(filler.as_ref().map(|_| tokio::time::sleep(keep_alive)));
+        let chunk = tokio::select! {
+            biased;
+            () = closer.closing.cancelled(), if !is_closing => continue,
+            chunk = upstream.fill_buf() => chunk,
+            Some(()) = quiet => {
+                if !write(&mut client, &filler.unwrap_or_default()).await {
+                    return;
+                }
+                continue;
+            }
         };
-        let Ok(chunk @ [_, ..]) = chunk else { break };
+        let Ok(mut chunk @ [_, ..]) = chunk else { break };
+        if is_closing {
+            chunk = &chunk[..framing.advance_to_boundary(chunk)];
+        } else {
+            framing.advance(chunk);
+        }
         let length = chunk.len();
-        framing.advance(chunk);
         if !write(&mut client, chunk).await {
             return;
         }

@@ -40,7 +40,7 @@ impl ListOptions<'_> {
         let is_integer = |key| query::first(self.query, key).is_none_or(|value| value.parse::<i64>().is_ok());
         is_integer("limit")
             && is_integer("timeoutSeconds")
-            && selector::is_field_selector(&self.field_selector)
-            && selector::is_label_selector(&self.label_selector)
+            && selector::field_terms(&self.field_selector).is_some()
+            && selector::label_requirements(&self.label_selector).is_some()
     }
 }

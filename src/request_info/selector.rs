@@ -1,4 +1,6 @@
-//! Field and label selectors, as far as they decide a request's name.
+//! Field and label selectors, read as the API server reads them.
+
+use std::cmp::Ordering;
 
 use crate::model::names::is_dns_subdomain;
 
@@ -18,10 +20,14 @@ pub fn required_value(selector: &str, field: &str) -> Option<String> {
     required
 }
 
-pub fn is_field_selector(selector: &str) -> bool {
-    split_terms(selector)
-        .into_iter()
-        .all(|term| term.is_empty() || split_term(term).and_then(|(_, _, value)| unescape(value)).is_some())
+/// Each term's field, whether it must equal the value or differ from it, and the value.
+pub fn field_terms(selector: &str) -> Option<Vec<(&str, bool, String)>> {
+    let terms = split_terms(selector).into_iter().filter(|term| !term.is_empty()).map(split_term);
+    terms
+        .map(|term| {
+            term.and_then(|(field, operator, value)| Some((field, operator != "!=", unescape(value)?)))
+        })
+        .collect()
 }
 
 fn split_terms(selector: &str) -> Vec<&str> {
@@ -64,18 +70,46 @@ enum Token<'s> {
 
 use Token::{Symbol, Word};
 
-/// Whether the API server's label selector parser accepts `selector`.
-pub fn is_label_selector(selector: &str) -> bool {
-    let tokens = tokenize(selector);
+/// One requirement of a label selector.
+pub struct Requirement<'s> {
+    pub key: &'s str,
+    test: Test<'s>,
+}
+
+enum Test<'s> {
+    Exists(bool),
+    /// Whether the value must be among these, or must not.
+    Among(bool, Vec<&'s str>),
+    Compares(Ordering, i64),
+}
+
+impl Requirement<'_> {
+    /// `value` is that of the label `key`, if the object has it.
+    pub fn admits(&self, value: Option<&str>) -> bool {
+        match &self.test {
+            Test::Exists(wanted) => value.is_some() == *wanted,
+            Test::Among(wanted, values) => value.is_some_and(|value| values.contains(&value)) == *wanted,
+            Test::Compares(order, bound) => value
+                .and_then(|value| value.parse::<i64>().ok())
+                .is_some_and(|value| value.cmp(bound) == *order),
+        }
+    }
+}
+
+/// `None` unless the API server's parser accepts `selector`.
+pub fn label_requirements(selector: &str) -> Option<Vec<Requirement<'_>>> {
+    let (tokens, mut all) = (tokenize(selector), Vec::new());
     let mut rest = tokens.as_slice();
     while !rest.is_empty() {
-        rest = match requirement(rest) {
-            Some([]) => return true,
-            Some([Symbol(","), more @ ..]) if !more.is_empty() => more,
-            _ => return false,
+        let (one, after) = requirement(rest)?;
+        all.push(one);
+        rest = match after {
+            [] => after,
+            [Symbol(","), more @ ..] if !more.is_empty() => more,
+            _ => return None,
         };
     }
-    true
+    Some(all)
 }
 
 fn tokenize(selector: &str) -> Vec<Token<'_>> {
@@ -101,24 +135,28 @@ fn tokenize(selector: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// Consumes one requirement, and gives the tokens after it.
-fn requirement<'t, 's>(tokens: &'t [Token<'s>]) -> Option<&'t [Token<'s>]> {
-    let (key, rest) = match tokens {
-        [Symbol("!"), Word(key), rest @ ..] => return is_label_key(key).then_some(rest),
-        [Word(key), rest @ ..] => (key, rest),
-        _ => return None,
-    };
-    let rest = match rest {
-        [] | [Symbol(","), ..] => rest,
-        [Symbol("=" | "==" | "!="), Word(value), rest @ ..] => is_label_value(value).then_some(rest)?,
-        [Symbol("=" | "==" | "!="), rest @ ..] => rest,
-        [Symbol(">" | "<"), Word(value), rest @ ..] => {
-            (is_label_value(value) && value.parse::<i64>().is_ok()).then_some(rest)?
+/// Consumes one requirement, and gives it with the tokens after it.
+fn requirement<'t, 's>(tokens: &'t [Token<'s>]) -> Option<(Requirement<'s>, &'t [Token<'s>])> {
+    let (key, test, rest) = match tokens {
+        [Symbol("!"), Word(key), rest @ ..] => (key, Test::Exists(false), rest),
+        [Word(key)] | [Word(key), Symbol(","), ..] => (key, Test::Exists(true), &tokens[1..]),
+        [Word(key), Symbol(operator @ ("=" | "==" | "!=")), rest @ ..] => {
+            let (value, rest) = if let [Word(value), rest @ ..] = rest { (*value, rest) } else { ("", rest) };
+            (key, is_label_value(value).then(|| Test::Among(*operator != "!=", vec![value]))?, rest)
         }
-        [Word("in" | "notin"), Symbol("("), rest @ ..] => value_set(rest)?,
+        [Word(key), Symbol(operator @ (">" | "<")), Word(value), rest @ ..] if is_label_value(value) => {
+            let order = if *operator == ">" { Ordering::Greater } else { Ordering::Less };
+            (key, Test::Compares(order, value.parse().ok()?), rest)
+        }
+        [Word(key), Word(operator @ ("in" | "notin")), Symbol("("), set @ ..] => {
+            let rest = value_set(set)?;
+            let pieces = set[..set.len() - rest.len() - 1].split(|token| *token == Symbol(","));
+            let values = pieces.map(|piece| if let [Word(value)] = piece { *value } else { "" });
+            (key, Test::Among(*operator == "in", values.collect()), rest)
+        }
         _ => return None,
     };
-    is_label_key(key).then_some(rest)
+    is_label_key(key).then_some((Requirement { key, test }, rest))
 }
 
 /// Consumes values up to and including the closing parenthesis. Empty values are allowed.
@@ -186,7 +224,7 @@ mod tests {
             "in in (in)",
             "a>1",
         ] {
-            assert!(is_label_selector(selector), "{selector}");
+            assert!(label_requirements(selector).is_some(), "{selector}");
         }
         for selector in [
             ",",
@@ -203,7 +241,7 @@ mod tests {
             "a/b/c",
             "a=-",
         ] {
-            assert!(!is_label_selector(selector), "{selector}");
+            assert!(label_requirements(selector).is_none(), "{selector}");
         }
     }
 }

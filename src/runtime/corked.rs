@@ -1,4 +1,4 @@
-//! Write coalescing for HTTP/2 connections.
+//! Write coalescing for the HTTP/2 connections of clients.
 //!
 //! h2 flushes after every DATA frame, which costs a TLS record and a system call each. This gathers
 //! all that a connection has to say in one turn of the scheduler, and adds no timer.

@@ -11,7 +11,7 @@ use crate::layers::TrustedProxies;
 use crate::pipeline::{self, Pipeline, Surroundings};
 use crate::runtime::{Kept, Readiness, Setup, Watched};
 use crate::store::{Backend, StoreError};
-use crate::streams::Streams;
+use crate::streams::{Judge, Streams};
 use crate::telemetry::Metrics;
 use crate::tls;
 use crate::upstream::{Server, Upstream};
@@ -24,6 +24,7 @@ pub struct Gateway {
     pub readiness: Readiness,
     pub metrics: Arc<Metrics>,
     pub streams: Arc<Streams>,
+    judge: Arc<Judge>,
     servers: Arc<[Arc<Server>]>,
     kept: Kept,
     pub store: Option<Backend>,
@@ -71,10 +72,13 @@ impl Prepared {
         };
         let pipeline = pipeline::build(&config, surroundings, &mut setup);
         match (tls, upstream, pipeline) {
-            (Some(tls), Some(Upstream { servers, .. }), Some(pipeline)) if setup.faults.is_empty() => {
+            (Some(tls), Some(Upstream { servers, .. }), Some((pipeline, judge)))
+                if setup.faults.is_empty() =>
+            {
                 let gateway = Gateway {
                     config,
                     pipeline,
+                    judge: Arc::new(judge),
                     tls,
                     proxies,
                     readiness,
@@ -125,6 +129,11 @@ fn check_replaceable(running: &Config, next: &Config, faults: &mut Faults) {
 }
 
 impl Gateway {
+    /// From now on, open streams are judged by this gateway's configuration.
+    pub fn take_over_streams(&self) {
+        self.streams.appoint(self.judge.clone());
+    }
+
     /// Why the gateway is not ready, a line each.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = self.readiness.problems();

@@ -81,6 +81,7 @@ impl Server {
             Some(admin) => Some(bind("admin.bindAddress", admin.bind_address)?),
             None => None,
         };
+        gateway.take_over_streams();
         let shared = Arc::new(Shared {
             gateway: ArcSwap::from_pointee(gateway),
             is_leaving: AtomicBool::new(false),
@@ -116,6 +117,8 @@ impl Server {
         running.metrics.count_reload(next.is_ok());
         match next {
             Ok(next) => {
+                // First, so that no stream that it admits is judged by the old one.
+                next.take_over_streams();
                 self.shared.gateway.store(Arc::new(next));
                 tracing::info!("reloaded the configuration");
                 let stopped = self.shared.stopped.clone();

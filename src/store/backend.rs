@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::embedded::Embedded;
 use super::etcd::Etcd;
-use super::raw::{Kind, Store, WRITE_ATTEMPTS, is_object_name};
+use super::objects::check_name;
+use super::raw::{Kind, Store, WRITE_ATTEMPTS};
 use super::{StoreError, codec};
 use crate::config;
 use crate::model::stored::AccessToken;
@@ -38,6 +39,10 @@ impl Backend {
         self.store.open().await
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
     pub async fn put_user(&self, name: &str, uid: &str) -> Result<(), StoreError> {
         self.overwrite(Kind::User, name, &codec::encode_user(name, uid)).await
     }
@@ -64,7 +69,7 @@ impl Backend {
         Err(StoreError::Contended(kind))
     }
 
-    async fn overwrite(&self, kind: Kind, name: &str, value: &[u8]) -> Result<(), StoreError> {
+    pub(super) async fn overwrite(&self, kind: Kind, name: &str, value: &[u8]) -> Result<(), StoreError> {
         check_name(kind, name)?;
         for _ in 0..WRITE_ATTEMPTS {
             let written = match self.store.get(kind, name).await? {
@@ -77,11 +82,4 @@ impl Backend {
         }
         Err(StoreError::Contended(kind))
     }
-}
-
-fn check_name(kind: Kind, name: &str) -> Result<(), StoreError> {
-    if is_object_name(name) {
-        return Ok(());
-    }
-    Err(StoreError::Invalid { kind, problem: "give it a name that is not empty and has no slash" })
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use tokio::sync::broadcast;
+
 use super::codec::{self, DecodeError};
+use super::locks::LockIndex;
 use super::mirror::Mirror;
 use super::raw::{Entry, Kind, WRITE_ATTEMPTS, is_object_name};
 use super::{Backend, StoreError, inactivity};
@@ -19,8 +22,21 @@ pub struct Directory {
 impl Directory {
     pub fn new(backend: Backend, setup: &mut Setup) -> Arc<Self> {
         let mirror = Arc::new(Mirror::new(setup.readiness.track("store")));
-        setup.job(mirror.clone().follow(backend.store.clone()));
+        setup.job(mirror.clone().follow(backend.clone()));
         Arc::new(Self { backend, mirror })
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    pub fn locks(&self) -> &LockIndex {
+        &self.mirror.locks
+    }
+
+    /// The orders that any replica posts from now on.
+    pub fn orders(&self) -> broadcast::Receiver<(String, Vec<u8>)> {
+        self.mirror.orders.subscribe()
     }
 
     /// The token as stored, expired or not. Any change to it ends `validity`.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::codec::DecodeError;
 use super::raw::Kind;
+use crate::model::Refusal;
 
 /// Never holds a token or any part of a stored value.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,6 +25,19 @@ pub enum StoreError {
     Unreadable { kind: Kind, cause: DecodeError },
     #[error("the {kind} cannot be stored: {problem}")]
     Invalid { kind: Kind, problem: &'static str },
+    #[error("there are more than {limit} objects of the kind {kind}, too many to list")]
+    TooMany { kind: Kind, limit: usize },
     #[error("other writers kept changing the {0}; try again")]
     Contended(Kind),
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Invalid { .. } => Self::bad_request(error),
+            StoreError::Unreadable { .. } | StoreError::TooMany { .. } => Self::internal(error),
+            // The others name servers and paths.
+            _ => Self::unavailable("the store cannot be used now").because(error),
+        }
+    }
 }

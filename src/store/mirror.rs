@@ -1,4 +1,4 @@
-//! The watch loop: it mirrors the groups, and ends the witnesses of whatever changes.
+//! The watch loop: it mirrors the groups and the locks, and ends the witnesses of whatever changes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::groups::GroupIndex;
-use super::raw::{Change, Kind, Store, is_object_name};
-use super::{StoreError, codec};
+use super::locks::LockIndex;
+use super::raw::{Change, Kind, is_object_name};
+use super::{Backend, StoreError, codec};
 use crate::model::{Epochs, Witness};
 use crate::runtime::{Backoff, Freshness};
 
@@ -20,11 +21,16 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// A watch that breaks sooner than this is flapping, and each relist costs the store.
 const STEADY_AFTER: Duration = Duration::from_secs(3);
 
+const ORDER_BACKLOG: usize = 64;
+
 pub struct Mirror {
     tokens: Epochs,
     /// Covers both the User object and the user's memberships.
     users: Epochs,
     groups: RwLock<GroupIndex>,
+    pub locks: LockIndex,
+    /// Each new order's name and value.
+    pub orders: broadcast::Sender<(String, Vec<u8>)>,
     /// Why changes are not arriving; `None` while they are.
     outage: watch::Sender<Option<StoreError>>,
     freshness: Arc<Freshness>,
@@ -36,6 +42,8 @@ impl Mirror {
             tokens: Epochs::default(),
             users: Epochs::default(),
             groups: RwLock::default(),
+            locks: LockIndex::default(),
+            orders: broadcast::Sender::new(ORDER_BACKLOG),
             outage: watch::Sender::new(Some(unavailable("it has not loaded yet"))),
             freshness,
         }
@@ -69,12 +77,12 @@ impl Mirror {
         }
     }
 
-    pub async fn follow(self: Arc<Self>, store: Arc<dyn Store>) {
+    pub async fn follow(self: Arc<Self>, backend: Backend) {
         let _distrust_when_stopped = Following(&self);
         let mut backoff = Backoff::default();
         loop {
             let began = Instant::now();
-            let Err(error) = self.follow_one_watch(&*store).await;
+            let Err(error) = self.follow_one_watch(&backend).await;
             self.freshness.cut_off(&error);
             self.distrust(error);
             if began.elapsed() >= STEADY_AFTER {
@@ -85,9 +93,13 @@ impl Mirror {
     }
 
     /// A watch is never resumed, so a compaction or a restored backup is a break like any other.
-    async fn follow_one_watch(&self, store: &dyn Store) -> Result<Infallible, StoreError> {
-        let mut changes = store.watch().await?;
-        let groups = list_groups(store).await?;
+    async fn follow_one_watch(&self, backend: &Backend) -> Result<Infallible, StoreError> {
+        let mut changes = backend.store.watch().await?;
+        self.locks.reset(backend.list_values(Kind::Lock).await?);
+        let mut groups = GroupIndex::default();
+        for (name, value) in backend.list_values(Kind::Group).await? {
+            groups.set(&name, members_of(&name, &value));
+        }
         *self.groups.write() = groups;
         // Every earlier witness ended with the outage, and none was given out during it.
         self.outage.send_replace(None);
@@ -107,7 +119,10 @@ impl Mirror {
                 let moved = self.groups.write().set(&name, members);
                 moved.iter().for_each(|user| self.users.advance(user));
             }
-            Kind::OAuthClient => {}
+            Kind::Lock => self.locks.set(name, value.as_deref()),
+            // It fails only when nobody is listening.
+            Kind::Order => drop(value.map(|value| self.orders.send((name, value)))),
+            _ => {}
         }
     }
 
@@ -124,21 +139,6 @@ struct Following<'a>(&'a Mirror);
 impl Drop for Following<'_> {
     fn drop(&mut self) {
         self.0.distrust(unavailable("the gateway is reloading or stopping"));
-    }
-}
-
-async fn list_groups(store: &dyn Store) -> Result<GroupIndex, StoreError> {
-    let mut groups = GroupIndex::default();
-    let mut from = None;
-    loop {
-        let page = store.list(Kind::Group, from).await?;
-        for (name, value) in page.items {
-            groups.set(&name, members_of(&name, &value));
-        }
-        from = page.next;
-        if from.is_none() {
-            return Ok(groups);
-        }
     }
 }
 

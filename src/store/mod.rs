@@ -10,7 +10,9 @@ mod error;
 mod etcd;
 mod groups;
 mod inactivity;
+pub mod locks;
 mod mirror;
+mod objects;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -18,3 +20,4 @@ mod tests;
 pub use backend::Backend;
 pub use directory::Directory;
 pub use error::StoreError;
+pub use raw::Kind;

@@ -20,11 +20,17 @@ pub enum Kind {
     User,
     Group,
     OAuthClient,
+    Lock,
+    /// A running gateway's mark of presence.
+    Replica,
+    /// One replica's question to the others about their streams.
+    Order,
+    Answer,
 }
 
 impl Kind {
     /// The kinds whose changes [`Store::watch`] reports.
-    pub const WATCHED: [Self; 3] = [Self::AccessToken, Self::User, Self::Group];
+    pub const WATCHED: [Self; 5] = [Self::AccessToken, Self::User, Self::Group, Self::Lock, Self::Order];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,16 +38,24 @@ impl Kind {
             Self::User => "User",
             Self::Group => "Group",
             Self::OAuthClient => "OAuthClient",
+            Self::Lock => "UserLock",
+            Self::Replica => "Replica",
+            Self::Order => "Order",
+            Self::Answer => "Answer",
         }
     }
 
-    /// What precedes the name in OpenShift's keys.
+    /// What precedes the name in a key. OpenShift's kinds have OpenShift's.
     pub fn folder(self) -> &'static str {
         match self {
             Self::AccessToken => "oauth/accesstokens/",
             Self::User => "users/",
             Self::Group => "groups/",
             Self::OAuthClient => "oauth/clients/",
+            Self::Lock => "propylon/locks/",
+            Self::Replica => "propylon/replicas/",
+            Self::Order => "propylon/orders/",
+            Self::Answer => "propylon/answers/",
         }
     }
 }
@@ -91,6 +105,9 @@ pub type Changes = BoxStream<'static, Result<Change, StoreError>>;
 pub trait Store: Send + Sync {
     /// Claims what is local, without waiting for the network.
     async fn open(&self) -> Result<(), StoreError>;
+
+    /// Whether other processes can use it at the same time.
+    fn is_shared(&self) -> bool;
 
     async fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry>, StoreError>;
 

@@ -1,9 +1,12 @@
 //! Follows a stream's bytes just far enough to know when it is between two messages. Only there can
-//! the gateway end it cleanly, or add a keep-alive.
+//! the gateway end it cleanly, say why, or add a keep-alive.
 
 use bytes::Bytes;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+
+use super::farewell;
+use crate::model::Refusal;
 
 pub enum Framing {
     /// One JSON value after another.
@@ -11,15 +14,21 @@ pub enum Framing {
         depth: usize,
         in_string: bool,
         escaped: bool,
+        lacks_newline: bool,
     },
     /// Messages whose header gives their length.
     Sized {
         header: Vec<u8>,
         remaining: u64,
-        length_in: fn(&[u8]) -> Option<u64>,
-        filler: &'static [u8],
+        format: Format,
     },
     Opaque,
+}
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Protobuf,
+    WebSocket { has_json_events: bool },
 }
 
 /// An unsolicited pong, which RFC 6455 has a client ignore.
@@ -33,17 +42,17 @@ impl Framing {
         if reply.contains_key(CONTENT_ENCODING) {
             Self::Opaque
         } else if is("application/json") {
-            Self::Json { depth: 0, in_string: false, escaped: false }
+            Self::Json { depth: 0, in_string: false, escaped: false, lacks_newline: false }
         } else if is("application/vnd.kubernetes.protobuf") {
-            Self::Sized { header: Vec::new(), remaining: 0, length_in: protobuf_length, filler: &[] }
+            Self::Sized { header: Vec::new(), remaining: 0, format: Format::Protobuf }
         } else {
             Self::Opaque
         }
     }
 
     /// Of the frames that a server sends.
-    pub fn of_websocket() -> Self {
-        Self::Sized { header: Vec::new(), remaining: 0, length_in: websocket_length, filler: WEBSOCKET_PONG }
+    pub fn of_websocket(has_json_events: bool) -> Self {
+        Self::Sized { header: Vec::new(), remaining: 0, format: Format::WebSocket { has_json_events } }
     }
 
     pub fn is_between_messages(&self) -> bool {
@@ -59,43 +68,76 @@ impl Framing {
         let filler = match self {
             // Not a newline: some clients parse every line.
             Self::Json { .. } => b" ",
-            Self::Sized { filler, .. } => *filler,
-            Self::Opaque => &[],
+            Self::Sized { format: Format::WebSocket { .. }, .. } => WEBSOCKET_PONG,
+            _ => &[],
         };
         (self.is_between_messages() && !filler.is_empty()).then(|| Bytes::from_static(filler))
     }
 
-    pub fn advance(&mut self, mut bytes: &[u8]) {
+    /// What tells the client of `refusal`, if anything can at this point of the stream.
+    pub fn farewell(&self, refusal: &Refusal) -> Option<Bytes> {
         match self {
-            Self::Json { depth, in_string, escaped } => {
-                for byte in bytes {
+            _ if !self.is_between_messages() => None,
+            Self::Json { lacks_newline, .. } => {
+                Some([if *lacks_newline { "\n" } else { "" }, &farewell::json_event(refusal)].concat().into())
+            }
+            Self::Sized { format: Format::Protobuf, .. } => Some(farewell::protobuf_event(refusal)),
+            Self::Sized { format: Format::WebSocket { has_json_events }, .. } => {
+                Some(farewell::websocket_frames(refusal, *has_json_events))
+            }
+            Self::Opaque => None,
+        }
+    }
+
+    pub fn advance(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            bytes = &bytes[self.advance_to_boundary(bytes)..];
+        }
+    }
+
+    /// Follows `bytes` as far as the end of the next message, and gives how many that was.
+    pub fn advance_to_boundary(&mut self, bytes: &[u8]) -> usize {
+        let mut rest = bytes;
+        match self {
+            Self::Json { depth, in_string, escaped, lacks_newline } => {
+                while let Some((byte, after)) = rest.split_first() {
+                    rest = after;
                     match byte {
                         _ if *escaped => *escaped = false,
                         b'\\' => *escaped = true,
                         b'"' => *in_string = !*in_string,
+                        b'\n' => *lacks_newline = false,
                         b'{' if !*in_string => *depth += 1,
-                        b'}' if !*in_string => *depth = depth.saturating_sub(1),
+                        b'}' if !*in_string => {
+                            (*depth, *lacks_newline) = (depth.saturating_sub(1), true);
+                            if *depth == 0 {
+                                break;
+                            }
+                        }
                         _ => {}
                     }
                 }
             }
-            Self::Sized { header, remaining, length_in, .. } => {
-                while let Some((first, rest)) = bytes.split_first() {
-                    if *remaining > 0 {
-                        let passed = bytes.len().min(usize::try_from(*remaining).unwrap_or(usize::MAX));
-                        (bytes, *remaining) = (&bytes[passed..], *remaining - passed as u64);
-                        continue;
-                    }
+            Self::Sized { header, remaining, format } => {
+                while let Some((first, after)) = rest.split_first().filter(|_| *remaining == 0) {
                     header.push(*first);
-                    bytes = rest;
-                    if let Some(length) = length_in(header) {
+                    rest = after;
+                    let length = match format {
+                        Format::Protobuf => protobuf_length(header),
+                        Format::WebSocket { .. } => websocket_length(header),
+                    };
+                    if let Some(length) = length {
                         *remaining = length;
                         header.clear();
+                        break;
                     }
                 }
+                let passed = rest.len().min(usize::try_from(*remaining).unwrap_or(usize::MAX));
+                (rest, *remaining) = (&rest[passed..], *remaining - passed as u64);
             }
-            Self::Opaque => {}
+            Self::Opaque => rest = &[],
         }
+        bytes.len() - rest.len()
     }
 }
 
@@ -151,9 +193,20 @@ mod tests {
         );
         let long = [vec![0x82, 127, 0, 0, 0, 0, 0, 1, 0, 0], vec![126; 65536]].concat();
         assert_boundaries(
-            Framing::of_websocket,
+            || Framing::of_websocket(false),
             &[vec![0x81, 1, 7], vec![0x89, 0], [vec![0x82, 126, 1, 0], vec![0; 256]].concat(), long],
         );
+    }
+
+    #[test]
+    fn a_farewell_waits_for_the_end_of_the_message_and_starts_a_line_of_its_own() {
+        let (mut framing, refusal) = (watch("application/json"), Refusal::unauthenticated(""));
+        framing.advance(br#"{"a":"#);
+        assert_eq!(framing.farewell(&refusal), None);
+        assert_eq!(framing.advance_to_boundary(b"1}\n{\"b\":2}\n"), 2);
+        assert!(framing.farewell(&refusal).unwrap().starts_with(b"\n{\"type\":\"ERROR\""));
+        framing.advance(b"\n");
+        assert!(framing.farewell(&refusal).unwrap().starts_with(b"{\"type\":\"ERROR\""));
     }
 
     #[test]

@@ -38,6 +38,7 @@ pub struct Metrics {
     retries: Family<Labels<1>, Counter>,
     mirror_age: Family<Labels<1>, Gauge>,
     open_streams: Family<Labels<1>, Gauge>,
+    revoked_streams: Family<[(&'static str, u16); 1], Counter>,
     audit_events: Family<Labels<2>, Counter>,
     audit_queued: Family<Labels<1>, Gauge>,
     upstream_healthy: Family<Named, Gauge>,
@@ -88,6 +89,12 @@ impl Default for Metrics {
                 r,
                 "open_streams",
                 "Open watches, tunnels and other streams",
+                Family::default(),
+            ),
+            revoked_streams: add(
+                r,
+                "revoked_streams",
+                "Streams ended because their access did",
                 Family::default(),
             ),
             audit_events: add(r, "audit_events", "Audit events written and dropped", Family::default()),
@@ -153,6 +160,10 @@ impl Metrics {
 
     pub fn open_streams(&self, kind: &'static str) -> Gauge {
         self.open_streams.get_or_create_owned(&[("kind", kind)])
+    }
+
+    pub fn count_revocation(&self, code: u16) {
+        self.revoked_streams.get_or_create(&[("code", code)]).inc();
     }
 
     pub fn audit(&self, sink: &'static str) -> AuditMetrics {

@@ -22,7 +22,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::UpstreamError;
 use crate::model::{Body, BoxError};
-use crate::runtime::Corked;
 
 const SETTINGS_POLL: Duration = Duration::from_millis(1);
 /// A silent connection is noticed within twice this.
@@ -53,7 +52,7 @@ impl Connection {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_max_send_streams(0)
             .max_header_list_size(MAX_REPLY_HEADER_BYTES)
-            .handshake(Corked::new(io))
+            .handshake(io)
             .await?;
         // Until the server's settings come its limit is unknown, and requests past it would queue
         // behind streams that never end. h2 gives no notice of them, hence the polling.

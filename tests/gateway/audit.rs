@@ -1,47 +1,10 @@
 //! What the gateway records, and what it never does.
 
-use std::path::PathBuf;
-
 use rustix::process::Signal;
 
 use crate::support::*;
 
 const OWN: &str = "audit.propylon.internal";
-
-fn policy(level: &str, omitted: &[&str]) -> PathBuf {
-    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": omitted, "rules": [{"level": level}]});
-    Folder::new("audit").write("policy.json", policy.to_string())
-}
-
-struct Log(PathBuf);
-
-impl Log {
-    /// With the patch that makes a gateway write to it.
-    fn at_level(level: &str, omitted: &[&str]) -> (Self, Value) {
-        let path = Folder::new("audit").join("audit.log");
-        (Self(path.clone()), json!({"audit": {"policyFile": policy(level, omitted), "file": {"path": path}}}))
-    }
-
-    fn text(&self) -> String {
-        std::fs::read_to_string(&self.0).unwrap_or_default()
-    }
-
-    fn events(&self, text: &str) -> Vec<Value> {
-        let log = self.text();
-        log.split_inclusive('\n')
-            .filter(|line| line.ends_with('\n') && line.contains(text))
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
-    }
-
-    #[track_caller]
-    fn last_event(&self, reply: &Reply) -> Value {
-        let id = reply.header("audit-id").unwrap();
-        eventually("the request is audited", || {
-            self.events(id).into_iter().find(|event| event["stage"] == "ResponseComplete")
-        })
-    }
-}
 
 #[test]
 #[ignore = "needs a control plane"]
@@ -49,7 +12,7 @@ fn an_event_agrees_with_the_api_servers_own_and_names_the_token() {
     let cluster = Cluster::shared();
     let (namespace, user) = cluster.tenant();
     cluster.grant(&user, "", &[rule("impersonate", "", "users")]);
-    let (log, patch) = Log::at_level("Metadata", &[]);
+    let (log, patch) = AuditLog::at_level("Metadata", &[]);
     let gateway = cluster.gateway(Mode::FrontProxy, patch);
     let registry = Registry(&cluster.etcd, Encoding::Json);
     let token = registry.token(&user, &registry.user(&user), 0, json!({}));
@@ -88,7 +51,7 @@ fn an_event_agrees_with_the_api_servers_own_and_names_the_token() {
 #[test]
 fn refusals_that_the_upstream_never_sees_are_recorded_without_their_credentials() {
     let upstream = StandIn::start(Mode::Plain);
-    let (log, patch) = Log::at_level("RequestResponse", &[]);
+    let (log, patch) = AuditLog::at_level("RequestResponse", &[]);
     let gateway = upstream.gateway(patch);
 
     let refused = gateway.bearer("MARKER").get("/api/v1/namespaces/a/pods/p?access_token=MARKER").send();
@@ -115,7 +78,7 @@ fn refusals_that_the_upstream_never_sees_are_recorded_without_their_credentials(
 #[test]
 fn bodies_are_recorded_but_never_those_of_secrets_or_tokens() {
     let upstream = StandIn::start(Mode::Plain);
-    let (log, patch) = Log::at_level("RequestResponse", &[]);
+    let (log, patch) = AuditLog::at_level("RequestResponse", &[]);
     let gateway = upstream.gateway(patch);
     let client = gateway.client(&staff_certificate());
     let object = json!({"data": {"key": "value"}});
@@ -143,7 +106,7 @@ fn bodies_are_recorded_but_never_those_of_secrets_or_tokens() {
 #[test]
 fn a_stream_is_recorded_as_it_opens_and_as_a_shutdown_closes_it() {
     let upstream = StandIn::start(Mode::Plain);
-    let (log, patch) = Log::at_level("Metadata", &[]);
+    let (log, patch) = AuditLog::at_level("Metadata", &[]);
     let mut gateway = upstream
         .gateway(patched(patch, json!({"serving": {"shutdownDelay": "0s"}, "audit": {"stdout": true}})));
     let client = gateway.client(&staff_certificate());
@@ -169,7 +132,7 @@ fn a_sink_that_is_down_drops_and_counts_or_blocks_as_the_operator_chose() {
         sink.stop();
         let kubeconfig = Folder::new("sink")
             .write("kubeconfig", sink.endpoint().kubeconfig(&Credential::None).to_string());
-        let audit = json!({"policyFile": policy("Metadata", &["RequestReceived"]), "webhook": {"kubeconfig": kubeconfig}, "queueSize": 2, "whenFull": when_full});
+        let audit = json!({"policyFile": audit_policy("Metadata", &["RequestReceived"]), "webhook": {"kubeconfig": kubeconfig}, "queueSize": 2, "whenFull": when_full});
         let gateway = upstream.gateway(json!({"audit": audit}));
         let client = gateway.client(&staff_certificate());
         let events = |result| gateway.metric("propylon_audit_events_total", &[("result", result)]);

@@ -37,6 +37,7 @@ mod outages;
 mod reloading;
 mod remote_commands;
 mod request_targets;
+mod revocation;
 mod saved_files;
 mod scopes;
 mod secrecy;

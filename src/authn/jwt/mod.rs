@@ -78,8 +78,8 @@ impl Issuer {
         let now = unix_now();
         match jws.time("exp")? {
             None => return Err(Failure::invalid("the JWT has no exp")),
-            Some(expiry) if now >= expiry => return Err(Failure::invalid("the JWT has expired")),
-            Some(expiry) => validity.ends_by(expiry),
+            Some(expiry) if token.has_expired(expiry) => return Err(Failure::invalid("the JWT has expired")),
+            Some(expiry) => validity.expires_at(expiry),
         }
         jws.check_started("nbf", now)?;
 

@@ -141,7 +141,7 @@ impl Certificates {
                 return Err(Failure::invalid(format_args!("{} is on the deny list", certificate.subject())));
             }
             crl::Lists::check(&revoked, &certificate, now, validity)?;
-            validity.ends_by(certificate.validity().not_after.timestamp() + 1);
+            validity.expires_at(certificate.validity().not_after.timestamp() + 1);
         }
         Ok(())
     }

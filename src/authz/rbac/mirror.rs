@@ -1,30 +1,14 @@
 //! Keeps a [`Policy`] equal to the cluster's four RBAC collections.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::changes::{self, ClusterChanges};
 use super::policy::{Binding, Bindings, Policy, Roles, key};
 use crate::cluster::{Api, Change, Collection};
 use crate::model::rbac::{PolicyRule, RoleRef, Subject, null_as_default};
 use crate::runtime::{Freshness, Setup, Watched};
-
-/// How many changes the mirror has seen, and when the last came.
-pub struct ClusterChanges(Mutex<(u64, Instant)>);
-
-impl Default for ClusterChanges {
-    fn default() -> Self {
-        Self(Mutex::new((0, Instant::now())))
-    }
-}
-
-impl ClusterChanges {
-    pub fn latest(&self) -> (u64, Instant) {
-        *self.0.lock()
-    }
-}
 
 /// A role or a binding.
 #[derive(Default, Deserialize)]
@@ -38,7 +22,7 @@ struct Object {
     role_ref: RoleRef,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Metadata {
     namespace: String,
@@ -49,6 +33,8 @@ trait Part: Clone + Default + Send + 'static {
     fn add(&mut self, object: Object);
 
     fn remove(&mut self, key: &str);
+    /// What a stream may rest on in the object of this name, as it stands.
+    fn supports(&self, metadata: &Metadata) -> Vec<String>;
 }
 
 impl Part for Roles {
@@ -59,9 +45,17 @@ impl Part for Roles {
     fn remove(&mut self, key: &str) {
         self.delete(key);
     }
+
+    fn supports(&self, Metadata { namespace, name }: &Metadata) -> Vec<String> {
+        vec![changes::of_role(namespace, name)]
+    }
 }
 
 impl Part for Bindings {
+    fn supports(&self, Metadata { namespace, name }: &Metadata) -> Vec<String> {
+        self.get(&key(namespace, name)).map(changes::of_binding).unwrap_or_default()
+    }
+
     fn add(&mut self, Object { metadata, role_ref, subjects, .. }: Object) {
         self.put(Binding::new(metadata.namespace, metadata.name, role_ref, subjects));
     }
@@ -104,19 +98,24 @@ fn publisher<P: Part>(
 ) -> impl FnMut(Change<Object>) + Send + use<P> {
     let (policy, changes, mut part) = (policy.clone(), changes.clone(), P::default());
     move |change| {
-        match change {
+        let touched = match change {
             Change::Reset(all) => {
                 part = P::default();
                 all.into_iter().for_each(|object| part.add(object));
+                None
             }
-            Change::Put(object) => part.add(object),
-            Change::Delete(Object { metadata, .. }) => part.remove(&key(&metadata.namespace, &metadata.name)),
-        }
-        // The lock also keeps the four mirrors from overwriting each other's parts.
-        let mut latest = changes.0.lock();
-        let mut next = Policy::clone(&policy.get());
-        *place(&mut next) = part.clone();
-        policy.set(next);
-        *latest = (latest.0 + 1, Instant::now());
+            Change::Put(object) => {
+                let metadata = object.metadata.clone();
+                let before = part.supports(&metadata);
+                part.add(object);
+                Some([before, part.supports(&metadata)].concat())
+            }
+            Change::Delete(Object { metadata, .. }) => {
+                let before = part.supports(&metadata);
+                part.remove(&key(&metadata.namespace, &metadata.name));
+                Some(before)
+            }
+        };
+        changes.publish(&policy, touched, |next| *place(next) = part.clone());
     }
 }

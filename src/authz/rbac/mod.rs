@@ -1,14 +1,16 @@
 //! RBAC, evaluated locally from the cluster's objects and from policy files.
 
 mod aggregation;
+mod changes;
 mod files;
 mod mirror;
 mod policy;
 mod survey;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub use mirror::ClusterChanges;
+pub use changes::ClusterChanges;
 use policy::{Grant, Policy, Rules};
 
 use crate::cluster::Api;
@@ -36,6 +38,11 @@ impl Rbac {
 
     pub fn cluster_changes(&self) -> Arc<ClusterChanges> {
         self.changes.clone()
+    }
+
+    /// How long the mirror may still grant access if no further change reaches it.
+    pub fn trusted_for(&self) -> Option<Duration> {
+        self.mirrors.iter().map(|mirror| mirror.trusted_for()).min()
     }
 
     /// RBAC never denies: without an allow it has no opinion.

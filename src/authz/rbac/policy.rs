@@ -109,13 +109,13 @@ impl Binding {
     }
 
     /// Each subject's position, and whom it stands for.
-    fn principals(&self) -> impl Iterator<Item = (usize, Kind, String)> {
+    pub fn principals(&self) -> impl Iterator<Item = (usize, Principal, String)> {
         self.subjects.iter().enumerate().filter_map(|(index, subject)| {
             match (subject.kind.as_str(), self.namespace_of(subject)) {
-                ("User", _) => Some((index, Kind::User, subject.name.clone())),
-                ("Group", _) => Some((index, Kind::Group, subject.name.clone())),
+                ("User", _) => Some((index, Principal::User, subject.name.clone())),
+                ("Group", _) => Some((index, Principal::Group, subject.name.clone())),
                 ("ServiceAccount", namespace) if !namespace.is_empty() => {
-                    Some((index, Kind::User, names::service_account(namespace, &subject.name)))
+                    Some((index, Principal::User, names::service_account(namespace, &subject.name)))
                 }
                 _ => None,
             }
@@ -123,8 +123,8 @@ impl Binding {
     }
 }
 
-#[derive(Clone, Copy, Hash, PartialEq, Eq)]
-enum Kind {
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub enum Principal {
     User,
     Group,
 }
@@ -133,15 +133,15 @@ enum Kind {
 pub struct Grant {
     pub binding: Arc<Binding>,
     subject: usize,
-    kind: Kind,
+    kind: Principal,
     principal: String,
 }
 
 impl Grant {
     pub fn names(&self, user: &User) -> bool {
         match self.kind {
-            Kind::User => self.principal == user.name,
-            Kind::Group => user.in_group(&self.principal),
+            Principal::User => self.principal == user.name,
+            Principal::Group => user.in_group(&self.principal),
         }
     }
 
@@ -200,6 +200,10 @@ impl Bindings {
         self.by_key.insert(key, binding);
     }
 
+    pub fn get(&self, key: &str) -> Option<&Binding> {
+        self.by_key.get(key).map(Arc::as_ref)
+    }
+
     pub fn delete(&mut self, key: &str) {
         let Some(binding) = self.by_key.remove(key) else { return };
         for (_, kind, principal) in binding.principals() {
@@ -214,9 +218,10 @@ impl Bindings {
     }
 
     fn naming<'p>(&'p self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = &'p Arc<Grant>> {
-        let groups = user.groups.iter().map(|group| (Kind::Group, group));
-        let principals =
-            std::iter::once((Kind::User, &user.name)).chain(groups).take_while(|_| !self.by_key.is_empty());
+        let groups = user.groups.iter().map(|group| (Principal::Group, group));
+        let principals = std::iter::once((Principal::User, &user.name))
+            .chain(groups)
+            .take_while(|_| !self.by_key.is_empty());
         principals.flat_map(move |(kind, name)| {
             let grants =
                 self.by_subject.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
@@ -226,7 +231,7 @@ impl Bindings {
         })
     }
 
-    fn slot(&self, namespace: &str, kind: Kind, name: &str) -> u64 {
+    fn slot(&self, namespace: &str, kind: Principal, name: &str) -> u64 {
         self.hasher.hash_one((namespace, kind, name))
     }
 }

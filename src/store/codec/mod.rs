@@ -13,8 +13,8 @@ pub use json::{encode_group, encode_token, encode_user};
 
 use super::raw::Kind;
 use crate::model::stored::{AccessToken, Group, OAuthClient, StoredUser};
+use crate::model::wire::PROTOBUF_MAGIC;
 
-const PROTOBUF_MAGIC: &[u8] = b"k8s\0";
 const ENCRYPTED_MAGIC: &[u8] = b"k8s:enc:";
 const PROVIDERS: [&str; 4] = ["aescbc", "aesgcm", "secretbox", "kms"];
 /// Up to the year 9999. An absent time reads as 0.

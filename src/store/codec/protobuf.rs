@@ -3,27 +3,12 @@
 use prost::Message;
 use prost::encoding::{self, DecodeContext};
 
-use super::{DecodeError, Kind, PROTOBUF_MAGIC, check_kind};
+use super::{DecodeError, Kind, check_kind};
 use crate::model::stored::{AccessToken, Group, OAuthClient, StoredUser};
+use crate::model::wire::{Envelope, PROTOBUF_MAGIC};
 
 const RAW_TAG: u32 = 2;
 const INACTIVITY_TIMEOUT_TAG: u32 = 10;
-
-#[derive(Message)]
-struct Envelope {
-    #[prost(message, optional, tag = "1")]
-    type_meta: Option<TypeMeta>,
-    #[prost(bytes = "vec", tag = "2")]
-    raw: Vec<u8>,
-    #[prost(string, tag = "3")]
-    content_encoding: String,
-}
-
-#[derive(Message)]
-struct TypeMeta {
-    #[prost(string, tag = "2")]
-    kind: String,
-}
 
 #[derive(Message)]
 struct Metadata {

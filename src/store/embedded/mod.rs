@@ -151,6 +151,10 @@ impl Store for Embedded {
         Ok(())
     }
 
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     async fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry>, StoreError> {
         let key = key(kind, name);
         self.read(move |database| tables::get(database, &key)).await

@@ -60,6 +60,10 @@ impl Store for Etcd {
         Ok(())
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     async fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry>, StoreError> {
         let key = &*self.keys.key(kind, name);
         let mut response =

@@ -1,32 +1,11 @@
 //! `propylon explain` and `propylon who-can`.
 
-use std::process::Command;
-
 use crate::support::verdicts::assert_mentions;
 use crate::support::*;
 
-struct Terminal(std::path::PathBuf);
-
-impl Terminal {
-    fn of(gateway: &Gateway, credential: &Credential) -> Self {
-        Self(Folder::new("terminal").write("kubeconfig", gateway.kubeconfig(credential).to_string()))
-    }
-
-    /// Asserts the exit code, and gives what it printed to say so.
-    #[track_caller]
-    fn run(&self, line: &str, code: i32) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_propylon"));
-        command.args(line.split(' ')).env_clear().env("KUBECONFIG", &self.0);
-        let output = Process::spawn(command).wait();
-        assert_eq!(output.code, Some(code), "{line}: {output:?}");
-        println!("$ propylon {line}\n{}{}", output.stdout, output.stderr);
-        if code == 0 { output.stdout } else { output.stderr }
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        serde_json::from_str(&self.run(&format!("{line} -o json"), 0)).unwrap()
-    }
+#[track_caller]
+fn json_of(terminal: &Kubectl, line: &str) -> Value {
+    serde_json::from_str(&terminal.propylon(&format!("{line} -o json"), 0)).unwrap()
 }
 
 /// Gives the name of the binding, which is also its role's.
@@ -44,9 +23,9 @@ fn explain_shows_the_rule_that_allows_or_the_nearest_of_ones_own() {
     let anothers = grant(&cluster, &unique("user"), &namespace, rule("delete", "apps", "deployments"));
     let gateway = cluster.gateway(Mode::FrontProxy, json!({}));
     let credential = Credential::user(&user, &["dev"]);
-    let terminal = Terminal::of(&gateway, &credential);
+    let terminal = gateway.kubectl(&credential);
 
-    let text = terminal.run(&format!("explain get deploy web -n {namespace}"), 0);
+    let text = terminal.propylon(&format!("explain get deploy web -n {namespace}"), 0);
     assert_mentions(
         &text,
         &[
@@ -63,7 +42,7 @@ fn explain_shows_the_rule_that_allows_or_the_nearest_of_ones_own() {
     let question = format!("explain delete deployments web -n {namespace}");
     let target = format!("/apis/apps/v1/namespaces/{namespace}/deployments/web");
     let real = gateway.client(&credential).delete(&target).send();
-    let text = terminal.run(&question, 0);
+    let text = terminal.propylon(&question, 0);
     assert_mentions(
         &text,
         &[
@@ -74,20 +53,20 @@ fn explain_shows_the_rule_that_allows_or_the_nearest_of_ones_own() {
             &format!("Refused: {}", real.refused_by_gateway(403)),
         ],
     );
-    let answer = terminal.json(&question);
+    let answer = json_of(&terminal, &question);
     assert_eq!((&answer["allowed"], &answer["refusal"]), (&json!(false), &real.json()));
     let near = answer["steps"][0]["rules"].as_array().unwrap();
     assert_eq!(near.iter().map(|rule| &rule["binding"]["name"]).collect::<Vec<_>>(), [&reading, &misplaced]);
     assert!(!text.contains(&anothers) && !answer.to_string().contains(&anothers));
 
-    let nodes = terminal.json(&format!("explain list no -n {namespace}"));
+    let nodes = json_of(&terminal, &format!("explain list no -n {namespace}"));
     assert_eq!(nodes["requestInfo"]["resource"], "nodes");
     assert_eq!(nodes["requestInfo"]["namespace"].as_str().unwrap_or_default(), "");
-    assert_eq!(terminal.json("explain get /version")["allowed"], true);
-    let anonymous = Terminal::of(&gateway, &Credential::None).run("explain list pods", 0);
+    assert_eq!(json_of(&terminal, "explain get /version")["allowed"], true);
+    let anonymous = gateway.kubectl(&Credential::None).propylon("explain list pods", 0);
     assert_mentions(&anonymous, &["system:anonymous, by no credential", "Refused: "]);
     let wrong_token =
-        Terminal::of(&gateway, &Credential::Token("wrong".to_owned())).run("explain list pods", 1);
+        gateway.kubectl(&Credential::Token("wrong".to_owned())).propylon("explain list pods", 1);
     assert_mentions(&wrong_token, &["did not accept"]);
     assert!(!wrong_token.contains("warning"), "{wrong_token}");
 }
@@ -101,17 +80,17 @@ fn explain_agrees_with_what_an_exec_and_a_scoped_token_get() {
     let token = Registry(&cluster.etcd, Encoding::Json).sign_in(&user, &["user:info"]);
     let gateway = cluster.gateway(Mode::FrontProxy, json!({}));
 
-    let terminal = Terminal::of(&gateway, &Credential::user(&user, &[]));
-    let text = terminal.run(&format!("explain get pods/exec web -n {namespace}"), 0);
+    let terminal = gateway.kubectl(&Credential::user(&user, &[]));
+    let text = terminal.propylon(&format!("explain get pods/exec web -n {namespace}"), 0);
     assert_mentions(
         &text,
         &["RBAC allows", "RBAC does not allow create, which a tunnel also needs", "Refused: "],
     );
 
     let question = format!("explain get pods web -n {namespace}");
-    assert_eq!(terminal.json(&question)["allowed"], true);
+    assert_eq!(json_of(&terminal, &question)["allowed"], true);
     let real = gateway.bearer(&token).get(&format!("/api/v1/namespaces/{namespace}/pods/web")).send();
-    let text = Terminal::of(&gateway, &Credential::Token(token.clone())).run(&question, 0);
+    let text = gateway.kubectl(&Credential::Token(token.clone())).propylon(&question, 0);
     assert_mentions(
         &text,
         &["by an OAuth token", "Scopes:   user:info", "scope denies it", &real.refused_by_gateway(403)],
@@ -130,30 +109,32 @@ fn asking_about_others_needs_the_right_to_create_reviews() {
     grant(&cluster, &bystander, &cluster.namespace(), rule("get", "", "secrets"));
     let gateway = cluster.gateway(Mode::FrontProxy, json!({}));
     let [with_right, without] =
-        [&auditor, &bystander].map(|user| Terminal::of(&gateway, &Credential::user(user, &[])));
+        [&auditor, &bystander].map(|user| gateway.kubectl(&Credential::user(user, &[])));
     let explain = format!("explain get secrets -n {namespace} --as {reader}");
     let who_can = format!("who-can get secrets -n {namespace}");
 
     for line in [&explain, &who_can] {
-        let refusal = without.run(line, 1);
+        let refusal = without.propylon(line, 1);
         assert_mentions(&refusal, &["forbidden", "subjectaccessreviews"]);
         assert!(!refusal.contains(&binding));
     }
-    assert_mentions(&with_right.run(&explain, 0), &[&format!("As:       {reader}"), &binding, "Allowed."]);
+    assert_mentions(
+        &with_right.propylon(&explain, 0),
+        &[&format!("As:       {reader}"), &binding, "Allowed."],
+    );
     let as_master = format!("explain get secrets --as {bystander} --as-group system:masters");
-    assert_eq!(with_right.json(&as_master)["allowed"], true);
+    assert_eq!(json_of(&with_right, &as_master)["allowed"], true);
 
-    let text = with_right.run(&who_can, 0);
+    let text = with_right.propylon(&who_can, 0);
     let row = text.lines().find(|line| line.starts_with(&format!("User {reader} "))).unwrap();
     assert!(row.ends_with(&format!("RoleBinding {namespace}/{binding} of ClusterRole {binding}")), "{row}");
     assert_mentions(&text, &["Group system:masters", "Delegate may admit others"]);
     assert!(!text.contains(&bystander), "{text}");
-    let list = with_right.json(&who_can);
+    let list = json_of(&with_right, &who_can);
     let admitted =
         list["subjects"].as_array().unwrap().iter().find(|entry| entry["subject"]["name"] == reader);
     assert_eq!(admitted.unwrap()["binding"]["name"], binding);
 
-    let direct = cluster.api.kubeconfig(&Credential::direct("admin", &["system:masters"]));
-    let direct = Terminal(Folder::new("terminal").write("kubeconfig", direct.to_string()));
-    assert_mentions(&direct.run(&who_can, 1), &["a Propylon gateway?"]);
+    let direct = cluster.api.kubectl(&Credential::direct("admin", &["system:masters"]));
+    assert_mentions(&direct.propylon(&who_can, 1), &["a Propylon gateway"]);
 }

@@ -1,6 +1,6 @@
 //! The authorizers besides RBAC, and the ways to ask about access.
 
-mod abac;
+pub mod abac;
 mod can_i;
 mod explain;
 mod nodes;

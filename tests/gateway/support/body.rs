@@ -32,6 +32,11 @@ impl Feed {
         self.0.send(Ok(Frame::data(text.to_owned().into()))).expect("the reader has gone");
     }
 
+    /// As `send`, to a reader that may have gone.
+    pub fn offer(&self, text: &str) {
+        let _ = self.0.send(Ok(Frame::data(text.to_owned().into())));
+    }
+
     pub fn break_off(self) {
         self.0.send(Err(io::Error::other("broken on purpose"))).unwrap();
     }

@@ -27,6 +27,7 @@ use super::wait::{RUNTIME, finish};
 pub struct Client {
     pub(super) endpoint: Endpoint,
     pub(super) token: Option<String>,
+    pub(super) target: Option<String>,
     certificate: Option<Leaf>,
     version: Version,
     tls_versions: Vec<&'static SupportedProtocolVersion>,
@@ -43,6 +44,7 @@ impl Endpoint {
         Client {
             endpoint: *self,
             token,
+            target: None,
             certificate,
             version: if self.is_tls { Version::HTTP_2 } else { Version::HTTP_11 },
             tls_versions: rustls::ALL_VERSIONS.to_vec(),
@@ -64,6 +66,11 @@ impl Client {
         Self { version, ..self.clone() }
     }
 
+    /// With `Impersonate-User` on every request.
+    pub fn acting_as(self, user: Option<&str>) -> Self {
+        Self { target: user.map(str::to_owned), ..self }
+    }
+
     pub fn only_tls(&self, version: &'static SupportedProtocolVersion) -> Self {
         Self { tls_versions: vec![version], shared: Arc::default(), ..self.clone() }
     }
@@ -78,6 +85,9 @@ impl Client {
         } else {
             *request.http.uri_mut() = target.parse().unwrap();
             request = request.header("host", &self.endpoint.address.to_string());
+        }
+        if let Some(user) = &self.target {
+            request = request.header("impersonate-user", user);
         }
         match &self.token {
             Some(token) => request.header("authorization", &format!("Bearer {token}")),
@@ -229,6 +239,11 @@ impl Pending {
     #[track_caller]
     pub fn reply(self) -> Reply {
         self.try_reply().unwrap()
+    }
+
+    /// Gives the status, and drops the body.
+    pub fn head(self) -> u16 {
+        finish("the reply's head", self.0).unwrap().unwrap().status().as_u16()
     }
 
     /// Waits for the head of a 200, and no more.

@@ -43,9 +43,19 @@ impl Gateway {
     pub fn launch(config_file: &Path, log_level: &str) -> Self {
         let mut serve = propylon("serve", config_file);
         serve.env("PROPYLON_LOG", log_level);
-        let mut process = Process::spawn(serve);
+        Self::listening_after(0, Process::spawn(serve))
+    }
+
+    /// Kills it, and waits until it is ready again, on new ports.
+    pub fn restarted(mut self) -> Self {
+        let before = self.process.stderr().len();
+        self.process.restart();
+        Self::listening_after(before, self.process).ready()
+    }
+
+    fn listening_after(log_length: usize, mut process: Process) -> Self {
         let (address, admin) = process.wait_for("the gateway listens", |process| {
-            let log = process.stderr();
+            let log = process.stderr().split_off(log_length);
             Some((announced(&log, false)?, announced(&log, true)?))
         });
         let admin = Endpoint { address: admin, is_tls: false }.anonymous();

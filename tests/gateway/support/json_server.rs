@@ -14,10 +14,11 @@ use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::body::{Body, whole};
+use super::body::{Body, Feed, whole};
 use super::endpoint::Endpoint;
 use super::pki::acceptor;
 use super::socket::in_time;
@@ -37,6 +38,8 @@ pub enum Health {
     Failing,
     /// Never answers.
     Hanging,
+    /// Answers once it is up again.
+    Waiting,
 }
 
 pub struct JsonServer {
@@ -48,7 +51,9 @@ pub struct JsonServer {
 struct State {
     answer: Box<dyn Fn(&Call) -> Value + Send + Sync>,
     calls: Mutex<Vec<Call>>,
-    health: Mutex<Health>,
+    health: watch::Sender<Health>,
+    /// The open watches, by target.
+    watches: Mutex<Vec<(String, Feed)>>,
 }
 
 impl JsonServer {
@@ -63,7 +68,12 @@ impl JsonServer {
         let listener = in_time(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
         let endpoint = Endpoint { address: listener.local_addr().unwrap(), is_tls: true };
         let answer = Box::new(make(endpoint.url()));
-        let state = Arc::new(State { answer, calls: Mutex::default(), health: Mutex::new(Health::Up) });
+        let state = Arc::new(State {
+            answer,
+            calls: Mutex::default(),
+            health: watch::Sender::new(Health::Up),
+            watches: Mutex::default(),
+        });
         let (shared, tls) = (state.clone(), acceptor(&["h2", "http/1.1"]));
         let listener = RUNTIME.spawn(async move {
             let mut connections = JoinSet::new();
@@ -81,7 +91,13 @@ impl JsonServer {
     }
 
     pub fn set_health(&self, health: Health) {
-        *self.state.health.lock() = health;
+        self.state.health.send_replace(health);
+    }
+
+    /// Sends an event on the newest watch whose target contains `text`.
+    pub fn announce(&self, text: &str, event: &Value) {
+        let watches = self.state.watches.lock();
+        watches.iter().rfind(|(target, _)| target.contains(text)).unwrap().1.send(&format!("{event}\n"));
     }
 
     /// The calls so far whose target contains `text`.
@@ -100,14 +116,15 @@ impl State {
             body: serde_json::from_slice(&body).unwrap_or_default(),
         };
         self.calls.lock().push(call.clone());
-        let health = *self.health.lock();
+        let health = *self.health.subscribe().wait_for(|health| *health != Health::Waiting).await.unwrap();
         let reply = Response::builder().header("content-type", "application/json");
         let reply = match health {
-            Health::Hanging => pending().await,
+            Health::Hanging | Health::Waiting => pending().await,
             Health::Failing => reply.status(500).body(whole("")),
-            // A watch on which nothing ever happens.
             Health::Up if call.target.contains("watch=") => {
-                reply.body(http_body_util::StreamBody::new(futures_util::stream::pending()).boxed())
+                let (feed, body) = Feed::new();
+                self.watches.lock().push((call.target, feed));
+                reply.body(body)
             }
             Health::Up => reply.body(whole((self.answer)(&call).to_string())),
         };

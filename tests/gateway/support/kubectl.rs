@@ -36,8 +36,12 @@ impl Kubectl {
 
     /// `line` is split at spaces.
     pub fn command(&self, line: &str) -> Command {
+        self.command_of("kubectl", line)
+    }
+
+    pub fn command_of(&self, program: &str, line: &str) -> Command {
         let websockets = (self.transport == Transport::WebSocket).to_string();
-        let mut kubectl = command("kubectl");
+        let mut kubectl = command(program);
         kubectl
             .args(line.split(' '))
             .current_dir(&self.home.0)
@@ -71,6 +75,19 @@ impl Kubectl {
         let output = self.run(line);
         assert_eq!(output.code, Some(1), "kubectl {line}: {output:?}");
         output.stderr
+    }
+
+    /// The product's own commands, with this kubeconfig and home.
+    pub fn spawn_propylon(&self, line: &str) -> Process {
+        Process::spawn(self.command_of(env!("CARGO_BIN_EXE_propylon"), line))
+    }
+
+    /// Asserts the exit code, and gives what it printed to say so.
+    #[track_caller]
+    pub fn propylon(&self, line: &str, code: i32) -> String {
+        let output = self.spawn_propylon(line).wait();
+        assert_eq!(output.code, Some(code), "propylon {line}: {output:?}");
+        if code == 0 { output.stdout } else { output.stderr }
     }
 
     #[track_caller]

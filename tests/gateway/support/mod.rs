@@ -1,6 +1,7 @@
 //! The harness. Its calls block, each for a bounded time; one shared runtime does the I/O.
 
 mod api_server;
+mod audit_log;
 mod body;
 mod client;
 mod cluster;
@@ -34,11 +35,13 @@ pub mod reviewer;
 pub mod revoking;
 pub mod verdicts;
 
+pub use audit_log::{AuditLog, audit_policy};
+pub use body::{Feed, Pieces};
 pub use client::{Client, Request};
 pub use cluster::{Cluster, GATEWAY_USER, rule};
 pub use endpoint::{Credential, Endpoint};
 pub use etcd::Etcd;
-pub use gateway::{Gateway, Mode, patched, propylon, write_config};
+pub use gateway::{Gateway, Mode, base_config, patched, propylon, write_config};
 pub use http::{Method, Version};
 pub use jwt::{ISSUER, SigningKey, account_claims, b64url, keys};
 pub use kubectl::{Kubectl, Transport};
@@ -52,9 +55,9 @@ pub use reply::Reply;
 pub use scratch::{Folder, pattern, repository, unique};
 pub use serde_json::{Value, json};
 pub use socket::{Socket, in_time};
-pub use stand_in::{StandIn, staff_certificate, staff_token};
+pub use stand_in::{StandIn, policy_grant, staff_certificate, staff_token};
 pub use wait::{PATIENCE, eventually, now, until};
-pub use websocket::{UPGRADE_TO_SPDY, UPGRADE_TO_WEBSOCKET, bearer_protocol};
+pub use websocket::{UPGRADE_TO_SPDY, UPGRADE_TO_WEBSOCKET, WebSocket, bearer_protocol};
 
 /// Makes two tests of each `fn(Mode)`, one for each way of forwarding to a real API server.
 macro_rules! in_both_modes {

@@ -96,6 +96,12 @@ impl Process {
     #[track_caller]
     pub fn wait(&mut self) -> Output {
         self.child.stdin = None;
+        self.exit()
+    }
+
+    /// Waits for an exit that the end of the input has no part in.
+    #[track_caller]
+    pub fn exit(&mut self) -> Output {
         let code = eventually("the process exits", || self.status()).code();
         Output { code, stdout: self.stdout(), stderr: self.stderr() }
     }

@@ -147,8 +147,8 @@ impl StandIn {
         let verbs = "get list watch create update patch delete";
         let rules = json!([rule(verbs, "*", "*"), {"verbs": ["*"], "nonResourceURLs": ["*"]}]);
         let grants = [
-            grant("staff", rules, &["staff", "system:serviceaccounts:staff"]),
-            grant(
+            policy_grant("staff", rules, &["staff", "system:serviceaccounts:staff"]),
+            policy_grant(
                 "public",
                 json!([{"verbs": ["get"], "nonResourceURLs": ["/public"]}]),
                 &["system:authenticated", "system:unauthenticated"],
@@ -231,7 +231,7 @@ impl StandIn {
     }
 }
 
-fn grant(name: &str, rules: Value, groups: &[&str]) -> [Value; 2] {
+pub fn policy_grant(name: &str, rules: Value, groups: &[&str]) -> [Value; 2] {
     let api_group = "rbac.authorization.k8s.io";
     let object =
         |kind| json!({"apiVersion": format!("{api_group}/v1"), "kind": kind, "metadata": {"name": name}});

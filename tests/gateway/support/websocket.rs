@@ -3,7 +3,7 @@
 use http::HeaderName;
 use serde_json::Value;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{self, Error, HandshakeError};
+use tokio_tungstenite::tungstenite::{self, Error, HandshakeError, Message};
 
 use super::client::Client;
 use super::jwt::b64url;
@@ -34,6 +34,9 @@ impl Client {
         if let Some(token) = &self.token {
             sent.insert("authorization", format!("Bearer {token}").parse().unwrap());
         }
+        if let Some(user) = &self.target {
+            sent.insert("impersonate-user", user.parse().unwrap());
+        }
         for (name, value) in headers {
             sent.insert(HeaderName::try_from(*name).unwrap(), value.parse().unwrap());
         }
@@ -50,6 +53,21 @@ impl Client {
 }
 
 impl WebSocket {
+    /// The last message if it is JSON, and the close frame's code and reason.
+    #[track_caller]
+    pub fn ending(mut self) -> (Value, u16, String) {
+        let mut last = Value::Null;
+        loop {
+            match self.0.read().unwrap() {
+                Message::Close(frame) => {
+                    let frame = frame.expect("it was closed with no code");
+                    return (last, frame.code.into(), frame.reason.to_string());
+                }
+                message => last = serde_json::from_slice(&message.into_data()).unwrap_or_default(),
+            }
+        }
+    }
+
     /// The type of a watch's next event, and its object's name.
     pub fn event(&mut self) -> String {
         let event: Value = serde_json::from_slice(&self.0.read().unwrap().into_data()).unwrap();

@@ -1,0 +1,106 @@
+"""How soon streams end, and what unrelated changes cost, among many open watches."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from . import cluster, gateway, identities, watches
+from .http2 import Connection
+from .identities import NAMESPACE, RBAC
+from .lab import Lab
+from .processes import LOOPBACK, PATIENCE, BenchError, Server
+from .results import Result, Row, at_most, below, quantile
+
+BINDINGS = f"/apis/{RBAC}/v1/namespaces/{NAMESPACE}/rolebindings"
+ACCOUNTS = f"{cluster.CORE}/serviceaccounts"
+WATCHES_EACH = 10
+CHANGES_PER_SECOND = 100
+
+
+class Admin:
+    """One connection to the API server, so that no handshake is timed."""
+
+    def __init__(self, lab: Lab, api: Server) -> None:
+        context = lab.tls(client="admin")
+        self._connection = http.client.HTTPSConnection(
+            LOOPBACK, api.port, timeout=PATIENCE, context=context
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def create(self, path: str, body: identities.Object) -> str:
+        """Returns the new object's UID."""
+        return str(json.loads(self._call("POST", path, json.dumps(body)))["metadata"]["uid"])
+
+    def delete(self, path: str) -> None:
+        self._call("DELETE", path, None)
+
+    def _call(self, method: str, path: str, body: str | None) -> bytes:
+        self._connection.request(method, path, body, {"Content-Type": "application/json"})
+        reply = self._connection.getresponse()
+        if reply.status not in (200, 201):
+            raise BenchError(f"the API server answered {reply.status} to {method} {path}")
+        return reply.read()
+
+
+def revocation(lab: Lab) -> Result:
+    upstream = cluster.start(lab)
+    server = gateway.start(lab, upstream.api, mirrors=True)
+    result, count = Result(), lab.sizes.watches
+    with ExitStack() as stack:
+        bystanders = watches.open_all(lab, server, upstream.tokens[identities.ACCOUNT], stack)
+        admin = stack.enter_context(closing(Admin(lab, upstream.api)))
+        for what, path in (("binding", BINDINGS), ("service account", ACCOUNTS)):
+            times = []
+            for index in range(lab.sizes.revocations):
+                name = f"{what.replace(' ', '-')}-{index}"
+                times.append(_revoke_one(lab, server, admin, name, path))
+                watches.check_open(bystanders)
+            measure = f"p99 from deleting a {what} to the end of its watches, among {count:,}"
+            detail = f"median {quantile([times], 0.5):.1f} ms, of {len(times)}"
+            result.rows.append(Row(measure, quantile([times], 0.99), "ms", at_most(100), detail))
+            result.samples[f"{what}_ms"] = times
+        result.rows.append(_churn(lab, server, admin, bystanders))
+    return result
+
+
+def _revoke_one(lab: Lab, server: Server, admin: Admin, name: str, collection: str) -> float:
+    """Milliseconds from sending the deletion, which is before the gateway can see it."""
+    uid = admin.create(ACCOUNTS, {"metadata": {"name": name}})
+    admin.create(BINDINGS, identities.account_binding(name))
+    token = identities.service_account_token(lab, name, uid)
+    headers = identities.bearer(token)
+    server.child.wait_until(lambda: lab.call(server, cluster.CONFIG_MAP, headers=headers)[0] == 200)
+    with closing(Connection(lab, server, watches.WATCH, token)) as connection:
+        watches.open_some(connection, WATCHES_EACH)
+        started, ended = time.monotonic(), 0
+        admin.delete(f"{collection}/{name}")
+        while ended < WATCHES_EACH:
+            if time.monotonic() > started + PATIENCE:
+                raise BenchError(f"only {ended} of the revoked watches ended")
+            ended += len(connection.poll(1))
+        return round((time.monotonic() - started) * 1e3, 3)
+
+
+def _churn(lab: Lab, server: Server, admin: Admin, bystanders: Sequence[Connection]) -> Row:
+    """Binds and unbinds other accounts, in the watches' own namespace and to their own role."""
+    changes = round(CHANGES_PER_SECOND * 6 * lab.sizes.round_seconds)
+    started, before = time.monotonic(), server.child.cpu_seconds()
+    for index in range(changes):
+        time.sleep(max(0, started + index / CHANGES_PER_SECOND - time.monotonic()))
+        name = f"unrelated-{index // 2}"
+        if index % 2:
+            admin.delete(f"{BINDINGS}/{name}")
+        else:
+            admin.create(BINDINGS, identities.account_binding(name))
+    seconds, used = time.monotonic() - started, server.child.cpu_seconds() - before
+    watches.check_open(bystanders)
+    # By the change, in case the API server could not keep the rate.
+    share = 100 * used / changes * CHANGES_PER_SECOND
+    measure = f"CPU for {CHANGES_PER_SECOND} unrelated binding changes a second"
+    return Row(measure, share, "% of a core", below(5), f"{changes} changes in {seconds:.1f} s")

@@ -1,0 +1,75 @@
+//! What commands print.
+
+use std::io::Write;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::Failure;
+use super::remote::{Options, Output, Remote};
+
+const AS_TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
+
+/// `text`, or with `-o json` the gateway's answer.
+pub fn result(options: &Options, answer: &Value, text: &str) -> Result<(), Failure> {
+    match options.output {
+        Output::Json => Ok(writeln!(std::io::stdout(), "{answer:#}")?),
+        Output::Text => lines([text.to_owned()]),
+    }
+}
+
+/// A collection, or those of its objects whose field has a value.
+pub async fn list(
+    options: &Options,
+    path: &str,
+    only: Option<(&str, &str)>,
+    when_empty: &str,
+) -> Result<(), Failure> {
+    let query = only.map(|(field, value)| {
+        let value = value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        format!("?fieldSelector={field}%3D{}", utf8_percent_encode(&value, NON_ALPHANUMERIC))
+    });
+    let accept = if options.output == Output::Text { AS_TABLE } else { "application/json" };
+    let answer = Remote::connect(options)
+        .await?
+        .fetch(&format!("{path}{}", query.unwrap_or_default()), accept)
+        .await?;
+    answer.warnings.iter().for_each(|warning| eprintln!("warning: {}", inert(warning)));
+    let list = answer.success()?;
+    match list["rows"].as_array() {
+        Some(rows) if !rows.is_empty() => lines(aligned(&list["columnDefinitions"], rows)),
+        _ => result(options, &list, when_empty),
+    }
+}
+
+fn aligned(columns: &Value, rows: &[Value]) -> Vec<String> {
+    let text = |value: &Value| inert(value.as_str().filter(|text| !text.is_empty()).unwrap_or("-"));
+    let headings =
+        columns.as_array().into_iter().flatten().map(|column| text(&column["name"]).to_uppercase());
+    let mut table: Vec<Vec<String>> = vec![headings.collect()];
+    table.extend(rows.iter().map(|row| row["cells"].as_array().into_iter().flatten().map(text).collect()));
+    let width = |column| {
+        table.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+    };
+    let widths: Vec<usize> = (0..).map_while(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 3 - cell.chars().count())));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    table.iter().map(line).collect()
+}
+
+pub fn lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+    let mut stdout = std::io::stdout().lock();
+    Ok(lines.into_iter().try_for_each(|line| writeln!(stdout, "{}", inert(&line)))?)
+}
+
+/// Names come from the cluster, and must not steer the terminal.
+pub fn inert(line: &str) -> String {
+    line.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}

@@ -1,0 +1,78 @@
+//! `propylon user`.
+
+use clap::Subcommand;
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::remote::{Options, Remote, path_of};
+use super::{Failure, print, prompt};
+use crate::config::Interval;
+use crate::model::explanation::{GROUP, USER_LOCKS};
+use crate::model::stored::object_name;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Shut a user out whatever their credential, and end their open streams
+    Lock {
+        name: String,
+        /// How long, as in 30m or 1h; without it, until unlocked
+        #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
+        length: Option<String>,
+        /// Shown to the user with each refusal
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        reason: String,
+        /// Do not ask, even when locking yourself
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Let a locked user in again
+    Unlock {
+        name: String,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Show who is locked
+    Locks(Options),
+}
+
+pub fn duration(text: &str) -> Result<String, String> {
+    let Interval(length) = Interval::try_from(Value::from(text))?;
+    if length.as_secs() == 0 { Err("it must be at least 1s".to_owned()) } else { Ok(text.to_owned()) }
+}
+
+pub async fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Lock { name, length, reason, yes, options } => {
+            let remote = Remote::connect(&options).await?;
+            if !yes && remote.whoami().await?.name == name {
+                prompt::confirm(&format!(
+                    "You are {name}, and cannot undo this yourself. Lock yourself out?"
+                ))?;
+            }
+            let lock = lock(&remote, &name, json!({"user": name, "for": length, "reason": reason})).await?;
+            let until = lock["spec"]["until"].as_str().unwrap_or("unlocked");
+            print::result(&options, &lock, &format!("Locked {name} until {until}."))
+        }
+        Command::Unlock { name, options } => {
+            let path = path_of(GROUP, USER_LOCKS, Some(&object_name(&name)));
+            let status = Remote::connect(&options).await?.delete(&path).await?;
+            print::result(&options, &status, &format!("Unlocked {name}."))
+        }
+        Command::Locks(options) => {
+            print::list(&options, &path_of(GROUP, USER_LOCKS, None), None, "Nobody is locked.").await
+        }
+    }
+}
+
+/// A lock that is already there takes the new terms.
+async fn lock(remote: &Remote, user: &str, spec: Value) -> Result<Value, Failure> {
+    let name = object_name(user);
+    let lock = json!({"metadata": {"name": name}, "spec": spec});
+    let mut answer = remote.send(Method::POST, &path_of(GROUP, USER_LOCKS, None), Some(&lock)).await?;
+    if answer.status == StatusCode::CONFLICT {
+        answer = remote.send(Method::PUT, &path_of(GROUP, USER_LOCKS, Some(&name)), Some(&lock)).await?;
+    }
+    answer.success()
+}

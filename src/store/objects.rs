@@ -1,0 +1,99 @@
+//! Objects in JSON, for the parts of the gateway that keep their own.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::codec::DecodeError;
+use super::raw::{Kind, Revision, is_object_name};
+use super::{Backend, StoreError};
+
+/// A list is read whole, so this bounds its memory.
+const MAX_LISTED: usize = 250_000;
+/// Well under the largest value that etcd takes.
+const MAX_VALUE_BYTES: usize = 1 << 20;
+
+impl Backend {
+    pub async fn get<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        name: &str,
+    ) -> Result<Option<(T, Revision)>, StoreError> {
+        let found = self.get_value(kind, name).await?;
+        found.map(|(value, revision)| Ok((decode(kind, &value)?, revision))).transpose()
+    }
+
+    pub async fn get_value(&self, kind: Kind, name: &str) -> Result<Option<(Vec<u8>, Revision)>, StoreError> {
+        if !is_object_name(name) {
+            return Ok(None);
+        }
+        Ok(self.store.get(kind, name).await?.map(|entry| (entry.value, entry.revision)))
+    }
+
+    /// Names with their objects, leaving out those that cannot be read.
+    pub async fn list<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<(String, T)>, StoreError> {
+        let values = self.list_values(kind).await?.into_iter();
+        Ok(values.filter_map(|(name, value)| Some((name, decode(kind, &value).ok()?))).collect())
+    }
+
+    pub async fn list_values(&self, kind: Kind) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let (mut all, mut from) = (Vec::new(), None);
+        loop {
+            let page = self.store.list(kind, from).await?;
+            all.extend(page.items);
+            from = page.next;
+            if from.is_none() {
+                return Ok(all);
+            }
+            if all.len() > MAX_LISTED {
+                return Err(StoreError::TooMany { kind, limit: MAX_LISTED });
+            }
+        }
+    }
+
+    /// False if the name is taken.
+    pub async fn create(
+        &self,
+        kind: Kind,
+        name: &str,
+        object: &(impl Serialize + Sync),
+        life: Option<Duration>,
+    ) -> Result<bool, StoreError> {
+        check_name(kind, name)?;
+        self.store.create(kind, name, &encode(kind, object)?, life).await
+    }
+
+    /// Creates the object or replaces it, with no moment in which it is absent.
+    pub async fn put(
+        &self,
+        kind: Kind,
+        name: &str,
+        object: &(impl Serialize + Sync),
+    ) -> Result<(), StoreError> {
+        self.overwrite(kind, name, &encode(kind, object)?).await
+    }
+
+    pub async fn delete(&self, kind: Kind, name: &str) -> Result<(), StoreError> {
+        if is_object_name(name) { self.store.delete(kind, name).await } else { Ok(()) }
+    }
+}
+
+pub(super) fn check_name(kind: Kind, name: &str) -> Result<(), StoreError> {
+    if is_object_name(name) {
+        return Ok(());
+    }
+    Err(StoreError::Invalid { kind, problem: "give it a name that is not empty and has no slash" })
+}
+
+fn encode(kind: Kind, object: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+    let value = serde_json::to_vec(object).ok().filter(|value| value.len() <= MAX_VALUE_BYTES);
+    value.ok_or(StoreError::Invalid { kind, problem: "keep it within 1 MiB" })
+}
+
+fn decode<T: DeserializeOwned>(kind: Kind, value: &[u8]) -> Result<T, StoreError> {
+    serde_json::from_slice(value).map_err(|error| StoreError::Unreadable {
+        kind,
+        cause: DecodeError::Json { line: error.line(), column: error.column() },
+    })
+}
