@@ -33,6 +33,8 @@ mod streams;
 mod layers;
 mod proxy;
 
+mod oauth;
+
 mod api;
 
 mod pipeline;

@@ -9,7 +9,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, service_fn};
 
 use crate::admission::Admit;
-use crate::api::OwnApis;
+use crate::api::{self, OwnApis};
 use crate::audit::{Audit, Received};
 use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
@@ -20,6 +20,7 @@ use crate::impersonation::Impersonate;
 use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, detour, step};
 use crate::locks::Locks;
 use crate::model::{Body, Connection};
+use crate::oauth::{self, PublicRoutes};
 use crate::proxy::Proxy;
 use crate::request_info::{self, Resolve};
 use crate::runtime::Setup;
@@ -52,11 +53,12 @@ pub fn build(
     let cluster = Cluster::new(&config.upstream, upstream);
     let directory = store.map(|store| Directory::new(store, setup));
     let sanitize = Sanitize::new(config, cluster.api.as_ref(), setup);
-    let authenticate =
-        Arc::new(Authenticate::new(&config.authentication, &cluster, directory.clone(), setup));
+    let authenticate = Arc::new(Authenticate::new(config, &cluster, directory.clone(), setup));
     let locks = Arc::new(Locks(directory.clone()));
     let fleet = Fleet::new(streams.clone(), directory.as_ref(), setup);
-    let chain = Chain::new(&config.authorization, &cluster, setup).map(Arc::new);
+    let chain = Chain::new(config, &cluster, setup).map(Arc::new);
+    let sign_in =
+        config.oauth.as_ref().and_then(|oauth| oauth::Server::new(config, oauth, directory.as_ref(), setup));
     let admit = Admit::new(&config.admission, &cluster, setup);
     let proxy = Arc::new(Proxy::new(config, upstream, streams, &mut setup.faults)?);
     let chain = chain?;
@@ -68,10 +70,20 @@ pub fn build(
         authenticate: authenticate.clone(),
         locks: locks.clone(),
         chain: chain.clone(),
-        readiness: setup.readiness.clone(),
+        max_staleness: config.upstream.max_staleness.0,
+        review_interval: config.streams.review_interval.0,
         ends_all_on_expiry: config.streams.end_all_on_expiry,
     };
-    let own_apis = OwnApis::new(chain.clone(), fleet, directory, cluster.is_configured);
+    let public_routes = sign_in.clone().map(PublicRoutes::new);
+    let parts = api::Parts {
+        chain: chain.clone(),
+        proxy: proxy.clone(),
+        fleet,
+        directory,
+        sign_in,
+        cluster: &cluster,
+    };
+    let own_apis = OwnApis::new(parts, setup);
 
     let timed = |stage| setup.metrics.stage_duration(stage);
 
@@ -88,6 +100,8 @@ pub fn build(
         // Before sanitize, since even the names of the identity headers must have loaded.
         .layer(step(setup.readiness.clone(), timed("loaded")))
         .layer(step(sanitize, timed("sanitize")))
+        // The only requests that are answered unauthorized. None of them goes further.
+        .layer(detour(public_routes))
         .layer(step(authenticate, timed("authenticate")))
         // After authenticate, so that it reads the query exactly as the upstream will get it.
         .layer(step(Resolve, timed("request_info")))

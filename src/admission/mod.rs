@@ -39,7 +39,6 @@ impl Admit {
             [AdmissionPlugin { name: NamespaceLifecycle::NAME.to_owned(), ..AdmissionPlugin::default() }];
         let entries =
             config.plugins.as_deref().unwrap_or(if cluster.is_configured { &defaults } else { &[] });
-        let mut namespaces: Option<Arc<Index<Namespace>>> = None;
         let mut plugins: Vec<Box<dyn Plugin>> = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
             let field = format!("admission.plugins[{index}]");
@@ -62,10 +61,10 @@ impl Admit {
                     continue;
                 }
             };
-            let Some(api) = cluster.needed_by(&field, "remove this plugin", &mut setup.faults) else {
+            cluster.needed_by(&field, "remove this plugin", &mut setup.faults);
+            let Some(namespaces) = cluster.namespaces(setup) else {
                 continue;
             };
-            let namespaces = namespaces.get_or_insert_with(|| Index::new(api, setup));
             let mut plugin = build(namespaces.clone());
             if let Some(level) = entry.skip_run_level {
                 plugin = Box::new(RunLevel { plugin, level, namespaces: namespaces.clone() });

@@ -31,9 +31,9 @@ static SUBJECT_LIST: Description = Description::of_question(GROUP, SUBJECT_LISTS
 struct Explanations(Access);
 struct SubjectLists(Access);
 
-pub fn resources(chain: &Arc<Chain>) -> Vec<Box<dyn Resource>> {
+pub fn resources(chain: &Arc<Chain>) -> Vec<Arc<dyn Resource>> {
     let access = Access { chain: chain.clone(), surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) };
-    vec![Box::new(Explanations(access.clone())), Box::new(SubjectLists(access))]
+    vec![Arc::new(Explanations(access.clone())), Arc::new(SubjectLists(access))]
 }
 
 #[async_trait]

@@ -3,12 +3,18 @@
 mod access;
 mod discovery;
 mod locks;
+mod minting;
+mod openshift_review;
+mod people;
+mod projects;
 mod resource;
 mod rest;
 mod selection;
 mod self_review;
 mod streams;
 mod table;
+mod tokens;
+mod watch;
 
 use std::sync::Arc;
 
@@ -20,16 +26,31 @@ use serde_json::Value;
 use tower::ServiceExt;
 
 use crate::authz::{Authorized, Chain};
+use crate::cluster::Cluster;
 use crate::model::{Admissible, Around, Body, Detour, Next, Outcome, Refusal, RequestInfo};
+use crate::oauth;
+use crate::proxy::Proxy;
+use crate::runtime::Setup;
 use crate::store::Directory;
 use crate::streams::Fleet;
 
 /// Far more than any of our objects needs.
 const MAX_BODY_BYTES: usize = 1 << 20;
 
+/// What the APIs answer from.
+pub struct Parts<'c> {
+    pub chain: Arc<Chain>,
+    pub proxy: Arc<Proxy>,
+    pub fleet: Arc<Fleet>,
+    pub directory: Option<Arc<Directory>>,
+    pub sign_in: Option<Arc<oauth::Server>>,
+    pub cluster: &'c Cluster,
+}
+
 pub struct OwnApis {
     chain: Arc<Chain>,
-    resources: Vec<Box<dyn Resource>>,
+    proxy: Arc<Proxy>,
+    resources: Vec<Arc<dyn Resource>>,
     discovery: Discovery,
     /// Whether the upstream has a discovery to add ours to.
     is_cluster: bool,
@@ -44,22 +65,27 @@ enum Route<'i> {
 }
 
 impl OwnApis {
-    pub fn new(
-        chain: Arc<Chain>,
-        fleet: Arc<Fleet>,
-        directory: Option<Arc<Directory>>,
-        is_cluster: bool,
-    ) -> Self {
+    pub fn new(parts: Parts<'_>, setup: &mut Setup) -> Self {
+        let Parts { chain, proxy, fleet, directory, sign_in, cluster } = parts;
         let mut resources = access::resources(&chain);
-        resources.push(Box::new(streams::OpenStreams(fleet)));
-        resources.push(Box::new(locks::UserLocks(directory.map(|directory| directory.backend().clone()))));
+        resources.push(Arc::new(streams::OpenStreams(fleet)));
+        resources.push(Arc::new(locks::UserLocks(directory.map(|directory| directory.backend().clone()))));
+        if let Some(server) = &sign_in {
+            resources.extend(people::resources(server));
+            resources.extend(tokens::resources(server, &chain));
+            resources.extend(minting::resources(server));
+            resources.push(Arc::new(openshift_review::OwnAccess(chain.clone())));
+            if let Some(namespaces) = cluster.namespaces(setup) {
+                resources.push(Arc::new(projects::Projects { chain: chain.clone(), namespaces }));
+            }
+        }
         let discovery = Discovery::new(resources.iter().map(|resource| resource.description()));
-        Self { chain, resources, discovery, is_cluster }
+        Self { chain, proxy, resources, discovery, is_cluster: cluster.is_configured }
     }
 
     fn route<'i>(&self, info: &'i RequestInfo) -> Option<Route<'i>> {
         if info.is_resource_request {
-            let is_ours = self.discovery.has_group(&info.api_group);
+            let is_ours = self.chain.is_served_here(info);
             return if is_ours {
                 Some(Route::Resource)
             } else {
@@ -76,9 +102,9 @@ impl OwnApis {
         }
     }
 
-    fn resource(&self, info: &RequestInfo) -> Option<&dyn Resource> {
+    fn resource(&self, info: &RequestInfo) -> Option<&Arc<dyn Resource>> {
         let is_plain = info.api_version == VERSION && info.subresource.is_empty() && !info.is_namespaced();
-        let mut all = self.resources.iter().map(Box::as_ref).filter(|_| is_plain);
+        let mut all = self.resources.iter().filter(|_| is_plain);
         all.find(|resource| info.is_for(resource.description().group, resource.description().plural))
     }
 }
@@ -97,19 +123,24 @@ impl<N: Next<Authorized>> Around<Authorized, N> for OwnApis {
         let info = request.call().info.clone();
         match self.route(&info) {
             Some(Route::Resource) => {
-                return rest::serve(self.resource(&info).ok_or_else(Refusal::no_such_route)?, request).await;
+                return rest::serve(
+                    self.resource(&info).ok_or_else(Refusal::no_such_route)?,
+                    request,
+                    &self.proxy,
+                )
+                .await;
             }
             Some(Route::Group(group, version)) => {
                 let document = self.discovery.document(group, version).ok_or_else(Refusal::no_such_route)?;
                 return Ok(json_reply(StatusCode::OK, &document));
             }
             Some(Route::AllGroups) => return self.discovery.merged(request, forward).await,
-            Some(Route::SelfReview) if self.chain.can_narrow(request.call().subject()) => {
-                if let Some(answer) = self_review::answer_no(&self.chain, &mut request).await? {
+            Some(Route::SelfReview) => {
+                if let Some(answer) = self_review::answer(&self.chain, &mut request).await? {
                     return Ok(json_reply(StatusCode::CREATED, &answer));
                 }
             }
-            Some(Route::SelfReview) | None => {}
+            None => {}
         }
         forward.oneshot(request).await
     }

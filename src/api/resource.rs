@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio::sync::mpsc::Sender;
 
 use crate::model::{Identity, Refusal, RequestInfo, User};
+use crate::streams::Closer;
 
 /// Every group of ours has this one version.
 pub const VERSION: &str = "v1";
@@ -72,13 +74,39 @@ pub struct Ask {
 pub struct Listing {
     /// The selectors are applied afterwards.
     pub items: Vec<Value>,
+    /// For a watch to go on from.
+    pub resource_version: Option<String>,
     /// kubectl prints each.
     pub warnings: Vec<String>,
+}
+
+/// A type such as `ADDED`, and an object.
+pub type Event = (&'static str, Value);
+
+pub struct Watcher {
+    /// Tells who is watching, as that changes.
+    pub closer: Closer,
+    pub resource_version: String,
 }
 
 #[async_trait]
 pub trait Resource: Send + Sync {
     fn description(&self) -> &'static Description;
+
+    /// Whether a new object is posted to its own path rather than to the collection.
+    fn is_created_at_its_name(&self) -> bool {
+        false
+    }
+
+    /// Runs until it is dropped. A refusal is the watch's last event.
+    async fn watch(
+        &self,
+        _info: Arc<RequestInfo>,
+        _watcher: Watcher,
+        _events: &Sender<Event>,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::no_such_route())
+    }
 
     async fn list(&self, _ask: &Ask) -> Result<Listing, Refusal> {
         Err(Refusal::no_such_route())

@@ -1,23 +1,31 @@
 //! Kubernetes' conventions for a resource: verbs, patches, dry runs and lists.
 
+use std::sync::Arc;
+
 use http::header::{CONTENT_TYPE, WARNING};
 use http::{HeaderValue, Response, StatusCode};
+use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
 use super::resource::{Ask, Description, Resource};
 use super::selection::Selection;
-use super::{MAX_BODY_BYTES, json_reply, table};
+use super::{MAX_BODY_BYTES, json_reply, table, watch};
 use crate::authz::Authorized;
 use crate::model::{Admissible, Body, Outcome, Refusal, query, quoted};
+use crate::proxy::Proxy;
 
 /// A patch that meets another writer is applied again, to the newer object.
 const PATCH_ATTEMPTS: usize = 5;
+const MAX_PATCH_DEPTH: usize = 16;
 
 /// Dispatches by the request info that was authorized, never by a second reading of the path.
-pub async fn serve(resource: &dyn Resource, mut request: Authorized) -> Outcome {
+pub async fn serve(shared: &Arc<dyn Resource>, mut request: Authorized, proxy: &Proxy) -> Outcome {
+    let resource = shared.as_ref();
     let (description, info) = (resource.description(), request.call().info.clone());
     let names_object = matches!(&*info.verb, "get" | "update" | "patch" | "delete");
-    if !description.verbs.contains(&&*info.verb) || (info.verb == "create" && !info.name.is_empty()) {
+    if !description.verbs.contains(&&*info.verb)
+        || (info.verb == "create" && !info.name.is_empty() && !resource.is_created_at_its_name())
+    {
         return Err(Refusal::method_not_allowed(format_args!(
             "{} take only these verbs: {}",
             description.plural,
@@ -26,6 +34,9 @@ pub async fn serve(resource: &dyn Resource, mut request: Authorized) -> Outcome 
     }
     if names_object && info.name.is_empty() {
         return Err(Refusal::bad_request("the path names no object"));
+    }
+    if info.verb == "watch" {
+        return watch::open(shared.clone(), request, proxy);
     }
     let body = request.body_mut().buffer(MAX_BODY_BYTES).await?;
     let call = request.call();
@@ -70,7 +81,7 @@ async fn list(resource: &dyn Resource, ask: &Ask, as_table: bool) -> Result<Resp
     let selection = Selection::new(description, &ask.info)?;
     let mut listing = resource.list(ask).await?;
     listing.items.retain(|object| selection.admits(object));
-    let list = if as_table {
+    let mut list = if as_table {
         table::of(description, listing.items)
     } else {
         let kind = format!("{}List", description.kind);
@@ -78,6 +89,9 @@ async fn list(resource: &dyn Resource, ask: &Ask, as_table: bool) -> Result<Resp
         list["items"] = listing.items.into();
         list
     };
+    if let Some(version) = listing.resource_version {
+        list["metadata"]["resourceVersion"] = version.into();
+    }
     let mut response = json_reply(StatusCode::OK, &list);
     for warning in listing.warnings {
         if let Ok(warning) = HeaderValue::try_from(format!("299 - {}", quoted(&warning))) {
@@ -104,11 +118,18 @@ async fn patch(
             }
             "application/json-patch+json" => {
                 let steps: json_patch::Patch = serde_json::from_slice(body).map_err(Refusal::bad_request)?;
-                // Each copy could double the object.
-                if steps.iter().any(|step| matches!(step, json_patch::PatchOperation::Copy(_))) {
-                    return Err(Refusal::bad_request("the JSON patch operation copy is not supported"));
+                // Copies could grow the object, and moves or long paths deepen it, without bound.
+                let is_bounded = |step: &PatchOperation| {
+                    !matches!(step, PatchOperation::Copy(_) | PatchOperation::Move(_))
+                        && step.path().count() <= MAX_PATCH_DEPTH
+                };
+                if !steps.iter().all(is_bounded) {
+                    return Err(Refusal::bad_request(format_args!(
+                        "a JSON patch here cannot copy or move, nor reach more than {MAX_PATCH_DEPTH} levels deep"
+                    )));
                 }
-                json_patch::patch(&mut object, &steps).map_err(Refusal::bad_request)?;
+                // Only in that it does not undo a failed patch, of an object that is then dropped.
+                json_patch::patch_unsafe(&mut object, &steps).map_err(Refusal::bad_request)?;
             }
             _ => {
                 return Err(Refusal::unsupported_media_type(
@@ -135,7 +156,8 @@ fn checked(description: &Description, ask: &Ask, object: Value) -> Result<Value,
     if object["kind"].as_str().is_some_and(|kind| kind != description.kind) {
         return Err(Refusal::bad_request(format_args!("the object's kind must be {}", description.kind)));
     }
-    if !ask.info.name.is_empty() && object["metadata"]["name"] != ask.info.name {
+    let may_omit_name = ask.info.verb == "create" && object["metadata"]["name"].is_null();
+    if !ask.info.name.is_empty() && object["metadata"]["name"] != ask.info.name && !may_omit_name {
         return Err(Refusal::bad_request("the object's name differs from the name in the path"));
     }
     Ok(object)

@@ -1,5 +1,6 @@
 //! `kubectl auth can-i`. The upstream knows nothing of scopes or of our modes, and would answer for
-//! a token's owner. So the gateway says no where it would refuse, and leaves every yes to the upstream.
+//! a token's owner. So the gateway says no where it would refuse, and leaves every yes to the upstream,
+//! except about the APIs that it serves itself.
 
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -74,7 +75,7 @@ pub fn is_review(info: &RequestInfo) -> bool {
 }
 
 /// `None` if the question should go on to the upstream.
-pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option<Value>, Refusal> {
+pub async fn answer(chain: &Chain, request: &mut Authorized) -> Result<Option<Value>, Refusal> {
     let call = request.call();
     if call.info.resource == RULES_REVIEWS {
         if scopes::are_limited(call.subject().scopes()) {
@@ -85,13 +86,18 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
         }
         return Ok(None);
     }
+    let can_narrow = chain.can_narrow(call.subject());
     let body = request.body_mut().buffer(MAX_BODY_BYTES).await?;
+    // Where we have nothing to add, the upstream may read an encoding that we do not.
     let unreadable = || {
-        Refusal::bad_request(
+        let refusal = Refusal::bad_request(
             "expected a SelfSubjectAccessReview in JSON or protobuf, with one kind of attributes",
-        )
+        );
+        if can_narrow { Err(refusal) } else { Ok(None) }
     };
-    let spec = wire::decode::<Review>(&body).and_then(|review| review.spec).ok_or_else(unreadable)?;
+    let Some(spec) = wire::decode::<Review>(&body).and_then(|review| review.spec) else {
+        return unreadable();
+    };
     let info = match (spec.resource_attributes.clone(), spec.non_resource_attributes.clone()) {
         (
             Some(Resource {
@@ -119,12 +125,17 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
         (None, Some(NonResource { path, verb })) => {
             RequestInfo { path, verb: verb.into(), ..RequestInfo::default() }
         }
-        _ => return Err(unreadable()),
+        _ => return unreadable(),
     };
     let subject = request.call().subject();
-    let (denied, reason) = match chain.decide(subject, &info).await {
-        Decision::Deny(reason) => (true, reason),
-        Decision::NoOpinion(reason) => (false, reason),
+    let is_ours = chain.is_served_here(&info);
+    if !can_narrow && !is_ours {
+        return Ok(None);
+    }
+    let (allowed, denied, reason) = match chain.decide(subject, &info).await {
+        Decision::Allow(reason) if is_ours => (true, false, reason.to_string()),
+        Decision::Deny(reason) => (false, true, reason),
+        Decision::NoOpinion(reason) => (false, false, reason),
         other => return other.into_result(subject, &info).map(|_| None),
     };
     let review = json!({
@@ -132,7 +143,7 @@ pub async fn answer_no(chain: &Chain, request: &mut Authorized) -> Result<Option
         "kind": "SelfSubjectAccessReview",
         "metadata": {},
         "spec": spec,
-        "status": {"allowed": false, "denied": denied, "reason": reason},
+        "status": {"allowed": allowed, "denied": denied, "reason": reason},
     });
     Ok(Some(review))
 }

@@ -56,7 +56,11 @@ impl Resource for OpenStreams {
         let user = selector::required_value(&ask.info.field_selector, "spec.user").unwrap_or_default();
         let mut report = self.0.carry_out(Order { name: ask.info.name.clone(), user, killed_by: None }).await;
         report.streams.sort_by_key(|stream| stream.opened);
-        Ok(Listing { items: report.streams.iter().map(object).collect(), warnings: report.gaps })
+        Ok(Listing {
+            items: report.streams.iter().map(object).collect(),
+            warnings: report.gaps,
+            ..Listing::default()
+        })
     }
 
     async fn get(&self, ask: &Ask) -> Result<Value, Refusal> {

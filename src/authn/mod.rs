@@ -20,8 +20,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use failure_limit::FailureLimit;
+pub use jwt::{IdTokens, OpenIdDocument};
 use presented::Presented;
-use reserved::ReservedNames;
+pub use reserved::ReservedNames;
 use review::{ReviewedTokens, Reviewer};
 use tokens::{TokenAuthenticator, Tokens};
 use x509::Certificates;
@@ -98,11 +99,12 @@ pub struct Authenticate {
 
 impl Authenticate {
     pub fn new(
-        config: &config::Authentication,
+        whole: &config::Config,
         cluster: &Cluster,
         directory: Option<Arc<Directory>>,
         setup: &mut Setup,
     ) -> Self {
+        let config = &whole.authentication;
         let anonymous_paths: Vec<String> =
             config.anonymous.conditions.iter().map(|condition| condition.path.clone()).collect();
         for (index, path) in anonymous_paths.iter().enumerate() {
@@ -115,7 +117,7 @@ impl Authenticate {
         }
         let anonymous =
             Identity::new(User::anonymous(), CredentialKind::Anonymous, String::new(), Validity::default());
-        let authenticators = token_authenticators(config, cluster, directory, setup);
+        let authenticators = token_authenticators(whole, cluster, directory, setup);
         Self {
             tokens: Tokens::new(
                 authenticators,
@@ -179,7 +181,7 @@ impl Authenticate {
 
 /// In the order in which they may claim a token.
 fn token_authenticators(
-    config: &config::Authentication,
+    whole: &config::Config,
     cluster: &Cluster,
     directory: Option<Arc<Directory>>,
     setup: &mut Setup,
@@ -187,6 +189,7 @@ fn token_authenticators(
     fn boxed(authenticator: impl TokenAuthenticator + 'static) -> Box<dyn TokenAuthenticator> {
         Box::new(authenticator)
     }
+    let config = &whole.authentication;
     let reserved = ReservedNames::new(&config.allowed_system_names, &mut setup.faults);
     let interval = config.review_interval;
     let mut all = Vec::new();
@@ -205,11 +208,15 @@ fn token_authenticators(
             .map(boxed),
     );
     all.extend(jwt::Issuer::all(config, &reserved, setup).into_iter().map(boxed));
-    all.extend(
-        directory.map(|directory| {
-            boxed(oauth::OAuthTokens::new(&config.oauth_tokens, directory, reserved, setup))
-        }),
-    );
+    all.extend(directory.map(|directory| {
+        boxed(oauth::OAuthTokens::new(
+            &config.oauth_tokens,
+            whole.oauth.is_some(),
+            directory,
+            reserved,
+            setup,
+        ))
+    }));
     if let Some(review) = &config.token_review
         && let Some(api) =
             cluster.needed_by("authentication.tokenReview", "remove this section", &mut setup.faults)

@@ -11,10 +11,10 @@ use super::Failure;
 use super::reserved::ReservedNames;
 use super::tokens::{Token, TokenAuthenticator, Vouched};
 use crate::config;
-use crate::model::stored::{AccessToken, token_object_name};
+use crate::model::stored::{AccessToken, MAX_ANCESTORS, token_object_name};
 use crate::model::{CredentialKind, User, Validity, extra, names, unix_now};
 use crate::runtime::Setup;
-use crate::store::Directory;
+use crate::store::{Directory, StoreError};
 
 /// Uses waiting to be written back. One that finds no room is reported again by the token's next use.
 const USE_QUEUE: usize = 4096;
@@ -22,16 +22,28 @@ const CONCURRENT_WRITES: usize = 8;
 /// A token's uses are reported at most this often, in seconds.
 const MAX_REPORT_INTERVAL: i64 = 10;
 
+/// A token's last use is written down at most this often, in seconds.
+const LAST_USE_INTERVAL: i64 = 60;
+
 pub struct OAuthTokens {
     directory: Arc<Directory>,
     reserved: ReservedNames,
-    /// A token's name, and when it was used.
-    uses: mpsc::Sender<(String, i64)>,
+    /// Whether the store is ours. In OpenShift's there are no robots, and we write only what we must.
+    has_sign_in: bool,
+    uses: mpsc::Sender<Use>,
+}
+
+struct Use {
+    token_name: String,
+    at: i64,
+    /// Whether it is due to be written down as the last, beyond moving the inactivity deadline.
+    is_noted: bool,
 }
 
 impl OAuthTokens {
     pub fn new(
         config: &config::OAuthTokens,
+        has_sign_in: bool,
         directory: Arc<Directory>,
         reserved: ReservedNames,
         setup: &mut Setup,
@@ -40,31 +52,58 @@ impl OAuthTokens {
         if window == 0 {
             setup.faults.add("authentication.oauthTokens.inactivityTimeout", "must be at least 1s");
         }
-        let (uses, mut used) = mpsc::channel::<(String, i64)>(USE_QUEUE);
+        let (uses, mut used) = mpsc::channel(USE_QUEUE);
         let store = directory.clone();
         setup.job(async move {
             let store = &store;
-            let write_back = |(name, at): (String, i64)| async move {
-                if let Err(error) = store.extend_token(&name, at, window).await {
-                    tracing::warn!(token_name = name, %error, "cannot extend a token's inactivity timeout");
+            let write_back = |Use { token_name, at, is_noted }| async move {
+                let extended = store.extend_token(&token_name, at, window).await;
+                let noted = if is_noted { store.note_use(&token_name, at).await } else { Ok(()) };
+                if let Err(error) = extended.and(noted) {
+                    tracing::warn!(token_name, %error, "cannot write down a token's use");
                 }
             };
             futures_util::stream::poll_fn(|cx| used.poll_recv(cx))
                 .for_each_concurrent(CONCURRENT_WRITES, write_back)
                 .await;
         });
-        Self { directory, reserved, uses }
+        Self { directory, reserved, has_sign_in, uses }
     }
 
     /// Reports uses often enough that the token never lapses between two reports.
-    fn use_reporter(&self, name: String, lapses: i64) -> Box<dyn Fn(i64) + Send + Sync> {
-        let (uses, next_report) = (self.uses.clone(), AtomicI64::new(0));
-        Box::new(move |now| {
-            if now >= next_report.load(Ordering::Relaxed) && uses.try_send((name.clone(), now)).is_ok() {
-                next_report
-                    .store(now + ((lapses - now) / 10).clamp(1, MAX_REPORT_INTERVAL), Ordering::Relaxed);
+    fn use_reporter(&self, token: &AccessToken) -> Option<Box<dyn Fn(i64) + Send + Sync>> {
+        let note_from = self.has_sign_in.then(|| token.last_used.map_or(0, |last| last + LAST_USE_INTERVAL));
+        let (name, lapse, uses) = (token.name.clone(), token.lapse(), self.uses.clone());
+        let next_report = AtomicI64::new(lapse.map(|_| 0).or(note_from)?);
+        Some(Box::new(move |now| {
+            let report = || Use {
+                token_name: name.clone(),
+                at: now,
+                is_noted: note_from.is_some_and(|from| now >= from),
+            };
+            if now >= next_report.load(Ordering::Relaxed) && uses.try_send(report()).is_ok() {
+                let pause = lapse
+                    .map_or(LAST_USE_INTERVAL, |lapse| ((lapse - now) / 10).clamp(1, MAX_REPORT_INTERVAL));
+                next_report.store(now + pause, Ordering::Relaxed);
             }
-        })
+        }))
+    }
+
+    /// Passes while every token that `child` was minted through is good.
+    async fn check_ancestors(
+        &self,
+        child: &AccessToken,
+        validity: &mut Validity,
+    ) -> Result<Result<(), &'static str>, StoreError> {
+        let (mut name, mut room) = (child.parent.clone(), 0..MAX_ANCESTORS);
+        while !name.is_empty() {
+            let parent = self.directory.token(&name, validity).await?.filter(|_| room.next().is_some());
+            match parent.filter(|parent| check_times(parent, validity).is_ok()) {
+                Some(parent) => name = parent.parent,
+                None => return Ok(Err("the token that it was minted from has ended")),
+            }
+        }
+        Ok(Ok(()))
     }
 }
 
@@ -80,14 +119,19 @@ impl TokenAuthenticator for OAuthTokens {
         let stored = stored.ok_or_else(|| Failure::invalid("the OAuth token is not in the store"))?;
         let refused =
             |why: &str| Failure::invalid(format_args!("OAuth token {name} of {:?}: {why}", stored.user_name));
-        let lapses = check_times(&stored, unix_now(), validity).map_err(refused)?;
+        check_times(&stored, validity).map_err(refused)?;
+        self.check_ancestors(&stored, validity).await.map_err(Failure::unavailable)?.map_err(refused)?;
 
         let owner = self.directory.user(&stored.user_name, validity).await.map_err(Failure::unavailable)?;
         let (owner, groups) = owner.ok_or_else(|| refused("the user does not exist"))?;
         if owner.uid != stored.user_uid {
             return Err(refused("the user was recreated after the token was issued"));
         }
-        self.reserved.check(&owner.name).map_err(|why| refused(&why))?;
+        let is_robot = self.has_sign_in && names::is_robot(&owner.name);
+        if !is_robot {
+            self.reserved.check(&owner.name).map_err(|why| refused(&why))?;
+        }
+        let on_use = self.use_reporter(&stored);
 
         let mut user = User {
             name: owner.name,
@@ -95,30 +139,18 @@ impl TokenAuthenticator for OAuthTokens {
             groups: self.reserved.filter(groups),
             ..User::default()
         };
+        user.groups.extend(is_robot.then(|| names::ROBOTS.to_owned()));
         user.groups.push(names::AUTHENTICATED_OAUTH.to_owned());
         if !stored.scopes.is_empty() {
             user.extra.insert(extra::SCOPES.to_owned(), stored.scopes);
         }
-        let on_use = lapses.map(|lapses| self.use_reporter(name.clone(), lapses));
         Ok(Vouched { user, kind: CredentialKind::OAuthToken, credential_id: name, on_use })
     }
 }
 
-/// Gives the second at which the token lapses if it is not used, if it has an inactivity timeout.
-fn check_times(token: &AccessToken, now: i64, validity: &mut Validity) -> Result<Option<i64>, &'static str> {
-    if token.deleting {
-        return Err("it is being deleted");
-    }
-    // Both count from creation: the inactivity timeout is a deadline that each use moves.
-    let deadline = |seconds: i64| (seconds != 0).then(|| token.created.saturating_add(seconds));
-    let lapses = deadline(token.inactivity_timeout_seconds.into());
-    let expiry = deadline(token.expires_in);
-    for (end, why) in [(expiry, "it has expired"), (lapses, "it has timed out from inactivity")] {
-        if end.is_some_and(|end| now >= end) {
-            return Err(why);
-        }
-    }
-    expiry.into_iter().for_each(|second| validity.expires_at(second));
-    lapses.into_iter().for_each(|second| validity.ends_by(second));
-    Ok(lapses)
+fn check_times(token: &AccessToken, validity: &mut Validity) -> Result<(), &'static str> {
+    token.check_times(unix_now())?;
+    token.expiry().into_iter().for_each(|second| validity.expires_at(second));
+    token.lapse().into_iter().for_each(|second| validity.ends_by(second));
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::abac::Abac;
+use super::built_in::BuiltIn;
 use super::rbac::Rbac;
 use super::review::Reviews;
 use super::{create_permission, scopes};
@@ -15,6 +16,7 @@ use crate::model::{Authorizer, Decision, Grounds, Reason, Refusal, RequestInfo, 
 use crate::runtime::Setup;
 
 pub(super) const RBAC: &str = "RBAC";
+const BUILT_IN: &str = "built-in policy";
 const DELEGATE: &str = "Delegate";
 const ABAC: &str = "ABAC";
 const WEBHOOK: &str = "Webhook";
@@ -45,12 +47,14 @@ pub struct Chain {
     pub(super) rbac: Rbac,
     pub(super) modes: Vec<Mode>,
     pub(super) delegate: Option<Arc<Reviews>>,
+    pub(super) built_in: BuiltIn,
     access_hint: Option<String>,
     as_master: Reason,
 }
 
 impl Chain {
-    pub fn new(config: &config::Authorization, cluster: &Cluster, setup: &mut Setup) -> Option<Self> {
+    pub fn new(whole: &config::Config, cluster: &Cluster, setup: &mut Setup) -> Option<Self> {
+        let (config, built_in) = (&whole.authorization, BuiltIn { has_sign_in: whole.oauth.is_some() });
         let rbac = Rbac::new(&config.policy_files, cluster.api.as_ref(), setup);
         let delegate = cluster.api.as_ref().zip(rbac.as_ref());
         let delegate = delegate.map(|(api, rbac)| {
@@ -109,6 +113,7 @@ impl Chain {
             rbac: rbac?,
             modes,
             delegate,
+            built_in,
             access_hint: config
                 .access_hint
                 .as_deref()
@@ -162,6 +167,19 @@ impl Chain {
         Ok(reason)
     }
 
+    /// Whether the gateway answers such a request itself.
+    pub fn is_served_here(&self, info: &RequestInfo) -> bool {
+        self.built_in.is_served_here(info)
+    }
+
+    /// Passes if a mode allows the request, leaving the built-in policy and the scopes aside.
+    pub async fn check_granted(&self, user: &User, info: &RequestInfo) -> Result<(), Refusal> {
+        self.ask_modes(user, info, &mut Grounds::default(), &mut |_, _, _| {})
+            .await
+            .into_result(user, info)
+            .map(drop)
+    }
+
     pub async fn decide(&self, user: &User, info: &RequestInfo) -> Decision {
         self.decide_observed(user, &permission_for(info), &mut Grounds::default(), &mut |_, _, _| {}).await
     }
@@ -177,21 +195,38 @@ impl Chain {
             observe(authorizer, info, &decision);
             decision
         };
-        // The handler itself requires more of those who ask about others.
-        if info.verb == "create" && info.is_for(explanation::GROUP, explanation::EXPLANATIONS) {
-            return answered(
-                "built-in policy",
-                Decision::Allow(Arc::new("anyone may explain their own access")),
-            );
+        if let Some(reason) = self.built_in.beyond_scopes(user, info) {
+            return answered(BUILT_IN, Decision::Allow(Arc::new(reason)));
         }
         if !user.scopes().is_empty() {
-            match scopes::narrow(user.scopes(), info, &self.rbac) {
+            match scopes::narrow(
+                user.scopes(),
+                self.built_in.for_scopes(info).as_ref().unwrap_or(info),
+                &self.rbac,
+            ) {
                 Some(refused) => return answered("scopes", refused),
                 None => {
                     drop(answered("scopes", Decision::NoOpinion("a scope covers the request".to_owned())))
                 }
             }
         }
+        if let Some(reason) = self.built_in.within_scopes(user, info) {
+            return answered(BUILT_IN, Decision::Allow(Arc::new(reason)));
+        }
+        self.ask_modes(user, info, grounds, observe).await
+    }
+
+    async fn ask_modes(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        grounds: &mut Grounds,
+        observe: Observer<'_>,
+    ) -> Decision {
+        let mut answered = |authorizer, decision| {
+            observe(authorizer, info, &decision);
+            decision
+        };
         if user.in_group(names::MASTERS) {
             return answered(names::MASTERS, Decision::Allow(self.as_master.clone()));
         }

@@ -1,8 +1,10 @@
 //! The authorize stage: scopes, then `system:masters`, then the configured modes.
 
 mod abac;
+mod built_in;
 mod chain;
 mod explain;
+pub mod namespaces;
 pub mod rbac;
 mod recheck;
 mod review;

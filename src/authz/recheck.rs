@@ -1,5 +1,7 @@
 //! The decision on a stream that is already open.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::chain::{Chain, Mode};
@@ -8,6 +10,37 @@ use super::scopes::Scope;
 use crate::model::{Grounds, Refusal, RequestInfo, User, names};
 
 impl Chain {
+    /// [`Self::recheck`], for what we show in the upstream's place.
+    pub async fn check_with_upstream(&self, user: &User, info: &RequestInfo) -> Result<(), Refusal> {
+        self.recheck(user, info, false, &mut Grounds::default()).await
+    }
+
+    /// Whether the upstream has a say, and could say no.
+    fn is_the_upstreams_too(&self, user: &User, info: &RequestInfo) -> bool {
+        !user.in_group(names::MASTERS) && !self.is_served_here(info)
+    }
+
+    /// How long the RBAC mirror may still grant access if no further change reaches it.
+    pub fn trusted_for(&self) -> Option<Duration> {
+        self.rbac.trusted_for()
+    }
+
+    /// Passes unless the upstream denies the request outright, which no mirror could tell us. It is
+    /// asked once per `interval`, or with zero never.
+    pub async fn upstream_veto(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        interval: Duration,
+        grounds: &mut Grounds,
+    ) -> Result<(), Refusal> {
+        let upstream =
+            self.delegate.as_ref().filter(|_| !interval.is_zero() && self.is_the_upstreams_too(user, info));
+        let Some(upstream) = upstream else { return Ok(()) };
+        let veto = upstream.veto(user, info, interval, grounds).await;
+        veto.map_or(Ok(()), |reason| Err(Refusal::not_authorized(user, info, &reason)))
+    }
+
     /// Passes if the same request would now get past both the gateway and the upstream's RBAC.
     /// Notes in `grounds` what could change that.
     pub async fn recheck(
@@ -39,7 +72,8 @@ impl Chain {
 
         self.check_observed(user, info, upgrade, grounds, &mut |_, _, _| {}).await?;
         // The upstream judged the stream too, and a right that only we know of does not replace that.
-        match self.delegate.as_ref().filter(|_| !is_cluster_granted && !user.in_group(names::MASTERS)) {
+        match self.delegate.as_ref().filter(|_| !is_cluster_granted && self.is_the_upstreams_too(user, info))
+        {
             Some(upstream) => upstream.decide(user, info, grounds).await.into_result(user, info).map(drop),
             None => Ok(()),
         }

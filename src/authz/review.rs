@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::rbac::ClusterChanges;
 use crate::cluster::Api;
@@ -19,6 +21,9 @@ use crate::telemetry::{CacheMetrics, Metrics};
 
 const CACHED_ANSWERS: u64 = 50_000;
 const CONCURRENT_REVIEWS: usize = 128;
+/// Of those, for streams that are already open.
+const CONCURRENT_RECHECKS: usize = 32;
+const CONCURRENT_VETOES: usize = 4;
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The upstream's authorizer can lag behind our mirror. For this long after a change, its answer
 /// may predate the change, and is kept only for [`unsettled_life`].
@@ -43,7 +48,11 @@ pub struct Reviews {
     /// Set when the reviewer is the cluster, whose answers follow its RBAC.
     changes: Option<Arc<ClusterChanges>>,
     answers: Cache<Key, Answer>,
+    /// Apart, since no RBAC change bears on them.
+    vetoes: Cache<Digest, Answer>,
     in_flight: Semaphore,
+    rechecks: Semaphore,
+    vetoes_in_flight: Semaphore,
     metrics: CacheMetrics,
 }
 
@@ -72,8 +81,8 @@ struct Answer {
 /// Ends each answer at the instant stored with it.
 struct AtDeadline;
 
-impl moka::Expiry<Key, Answer> for AtDeadline {
-    fn expire_after_create(&self, _: &Key, answer: &Answer, now: Instant) -> Option<Duration> {
+impl<K> moka::Expiry<K, Answer> for AtDeadline {
+    fn expire_after_create(&self, _: &K, answer: &Answer, now: Instant) -> Option<Duration> {
         Some(answer.deadline.saturating_duration_since(now))
     }
 }
@@ -129,7 +138,10 @@ impl Reviews {
                 .eviction_policy(EvictionPolicy::lru())
                 .expire_after(AtDeadline)
                 .build(),
+            vetoes: Cache::builder().max_capacity(CACHED_ANSWERS).expire_after(AtDeadline).build(),
             in_flight: Semaphore::new(CONCURRENT_REVIEWS),
+            rechecks: Semaphore::new(CONCURRENT_RECHECKS),
+            vetoes_in_flight: Semaphore::new(CONCURRENT_VETOES),
             metrics,
         }
     }
@@ -139,11 +151,17 @@ impl Reviews {
         let question = question(user, info);
         let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
         let key = (sha256(question.to_string()), count.unwrap_or_default());
+        let is_for_stream = grounds.is_for_stream;
         let answer = self.answers.entry(key).or_insert_with(async {
+            let turn =
+                OptionFuture::from(is_for_stream.then(|| timeout(QUEUE_TIMEOUT, self.rechecks.acquire())))
+                    .await;
             let asked = Instant::now();
-            let decision = self
-                .ask(&question)
-                .await
+            let decision = match &turn {
+                Some(Err(_)) => Err("too many are waiting".to_owned()),
+                _ => self.ask(&question).await,
+            };
+            let decision = decision
                 .unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
             let ttl = match decision {
                 Decision::Allow(_) => self.authorized_ttl,
@@ -164,10 +182,30 @@ impl Reviews {
         answer.decision
     }
 
+    /// The reason, if the reviewer denies the request outright. Streams with the same question share one
+    /// answer for `interval`. Each stream waits here at most once, so the queue is bounded by theirs.
+    pub async fn veto(
+        &self,
+        user: &User,
+        info: &RequestInfo,
+        interval: Duration,
+        grounds: &mut Grounds,
+    ) -> Option<String> {
+        let question = question(user, info);
+        let answer = self.vetoes.get_with(sha256(question.to_string()), async {
+            let _turn = self.vetoes_in_flight.acquire().await;
+            let asked = Instant::now();
+            let decision = self.ask(&question).await.unwrap_or_else(Decision::Unavailable);
+            Answer { decision, asked, is_settled: true, deadline: asked + interval }
+        });
+        let answer = answer.await;
+        grounds.renew_by(answer.deadline.into());
+        if let Decision::Deny(reason) = answer.decision { Some(reason) } else { None }
+    }
+
     async fn ask(&self, question: &Value) -> Result<Decision, String> {
-        let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire())
-            .await
-            .map_err(|_| "too many are waiting")?;
+        let _permit =
+            timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await.map_err(|_| "too many are waiting")?;
         let answer = self.api.review::<Review>(&self.target, question).await;
         let Status { allowed, denied, reason, evaluation_error } =
             answer.map_err(|error| error.to_string())?.status;

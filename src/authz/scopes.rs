@@ -3,7 +3,7 @@
 
 use super::rbac::Rbac;
 use crate::model::rbac::{PolicyRule, path_matches};
-use crate::model::{Decision, RequestInfo};
+use crate::model::{Decision, RequestInfo, explanation};
 
 /// Every scope covers reading these.
 const DISCOVERY: [&str; 20] = [
@@ -30,12 +30,13 @@ const DISCOVERY: [&str; 20] = [
 ];
 
 /// What leads to further credentials or rights, as the API groups and the resources in them.
-const ESCALATING: [(&[&str], &[&str]); 5] = [
+const ESCALATING: [(&[&str], &[&str]); 6] = [
     (&[""], &["secrets"]),
     (&["", "image.openshift.io"], &["imagestreams/secrets"]),
     (&["", "oauth.openshift.io"], &["oauthaccesstokens", "oauthauthorizetokens"]),
     (&["", "authorization.openshift.io"], &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
     (&["network.openshift.io"], &["service/externalips"]),
+    (&[explanation::GROUP], &[explanation::ROBOT_TOKENS]),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +114,23 @@ fn stays_safe(rule: &PolicyRule, info: &RequestInfo) -> bool {
 /// Whether `scopes` leave out anything that their user may do.
 pub fn are_limited(scopes: &[String]) -> bool {
     !scopes.is_empty() && !scopes.iter().any(|scope| Scope::parse(scope) == Some(Scope::Full))
+}
+
+/// Whether a token with `scopes` can do all that one with the scope `other` could.
+pub fn include(scopes: &[String], other: &str) -> bool {
+    let includes = |own| match (own, Scope::parse(other)) {
+        (
+            Scope::Role { name, namespace, escalating },
+            Some(Scope::Role { name: its_name, namespace: its_namespace, escalating: it_escalates }),
+        ) => {
+            name == its_name
+                && (namespace == "*" || namespace == its_namespace)
+                && (escalating || !it_escalates)
+        }
+        (Scope::ListProjects, Some(Scope::ListScopedProjects)) => true,
+        (own, other) => Some(own) == other,
+    };
+    !are_limited(scopes) || scopes.iter().filter_map(|scope| Scope::parse(scope)).any(includes)
 }
 
 /// The refusal, unless `scopes` leave `info` to the modes.

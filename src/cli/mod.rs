@@ -3,11 +3,16 @@
 mod access;
 mod action;
 mod bench;
+mod group;
 mod print;
+mod private_file;
 mod prompt;
 mod remote;
 mod serve;
+mod sign_in;
+mod store;
 mod streams;
+mod token;
 mod user;
 
 use std::path::PathBuf;
@@ -41,6 +46,21 @@ enum Command {
     Serve(ConfigFile),
     /// Validate a configuration and all that it names, without the network
     Check(ConfigFile),
+    /// Sign in to a gateway, and add it to your kubeconfig
+    Login(sign_in::Login),
+    /// Revoke the token of a context that `login` made
+    Logout(sign_in::Place),
+    /// Give kubectl a token, signing in again if need be
+    Credential(sign_in::Credential),
+    /// Mint, list and revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Manage stored groups
+    #[command(subcommand)]
+    Group(group::Command),
+    /// Export or import the store
+    #[command(subcommand)]
+    Store(store::Command),
     /// Show why a request is allowed or refused
     Explain(access::Explain),
     /// List who may make a request
@@ -48,7 +68,7 @@ enum Command {
     /// List open watches, logs and shells, or end one
     #[command(subcommand)]
     Streams(streams::Command),
-    /// Lock and unlock users
+    /// Manage stored users, and lock any user out
     #[command(subcommand)]
     User(user::Command),
     /// Send a read-only load to a gateway, and report its latencies
@@ -58,7 +78,7 @@ enum Command {
 }
 
 #[derive(Args)]
-struct ConfigFile {
+pub struct ConfigFile {
     /// The gateway's configuration
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -112,6 +132,12 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Check(file) => serve::check(&file.config),
             Command::Explain(arguments) => access::explain(arguments).await,
             Command::WhoCan(arguments) => access::who_can(arguments).await,
+            Command::Login(arguments) => sign_in::login(arguments).await,
+            Command::Logout(place) => sign_in::logout(place).await,
+            Command::Credential(arguments) => sign_in::credential(arguments).await,
+            Command::Token(command) => token::run(command).await,
+            Command::Group(command) => group::run(command).await,
+            Command::Store(command) => store::run(command).await,
             Command::Streams(command) => streams::run(command).await,
             Command::User(command) => user::run(command).await,
             Command::Bench(arguments) => bench::bench(arguments).await,

@@ -34,7 +34,7 @@ pub async fn list(
         .await?
         .fetch(&format!("{path}{}", query.unwrap_or_default()), accept)
         .await?;
-    answer.warnings.iter().for_each(|warning| eprintln!("warning: {}", inert(warning)));
+    answer.warnings().for_each(|warning| eprintln!("warning: {}", inert(warning)));
     let list = answer.success()?;
     match list["rows"].as_array() {
         Some(rows) if !rows.is_empty() => lines(aligned(&list["columnDefinitions"], rows)),

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
-use http::{Method, Request, StatusCode};
+use http::{HeaderMap, Method, Request, StatusCode};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -17,6 +19,7 @@ use super::print::inert;
 use crate::model::explanation::{EXPLANATIONS, GROUP, VERSION};
 use crate::model::{User, error_chain};
 
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -55,7 +58,21 @@ impl Remote {
             }
             None => kube::Config::from_kubeconfig(&selection).await,
         };
-        let mut config = config.map_err(unusable)?;
+        Self::new(config.map_err(unusable)?)
+    }
+
+    /// With no kubeconfig. `authority` is PEM.
+    pub fn at(server: &str, authority: Option<&str>, token: Option<&str>) -> Result<Self, Failure> {
+        let mut config = kube::Config::new(server.parse()?);
+        let certificates = authority.map(|pem| {
+            CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| der.map(|der| der.to_vec())).collect()
+        });
+        config.root_cert = certificates.transpose()?;
+        config.auth_info.token = token.map(Into::into);
+        Self::new(config)
+    }
+
+    fn new(mut config: kube::Config) -> Result<Self, Failure> {
         // Someone at a terminal would rather hear of a 503 than wait through retries.
         config.default_retry = false;
         Ok(Self(config.try_into()?))
@@ -94,22 +111,28 @@ impl Remote {
         Ok(User::deserialize(&answer["status"]["user"])?)
     }
 
+    pub async fn post_form(&self, path: &str, form: &[(&str, &str)]) -> Result<Answer, Failure> {
+        let request = Request::post(path).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        self.raw(request.body(serde_urlencoded::to_string(form)?.into_bytes())?).await
+    }
+
+    pub async fn revoke(&self, token: &str) -> Result<(), Failure> {
+        self.post_form("/oauth/revoke", &[("token", token)]).await?.success().map(drop)
+    }
+
+    /// Whether the gateway promptly says that our credential is no good.
+    pub async fn is_refused(&self) -> bool {
+        let path = format!("/apis/{GROUP}");
+        let ask = async { self.raw(Request::get(path).body(Vec::new())?).await };
+        matches!(
+            tokio::time::timeout(PROBE_TIMEOUT, ask).await,
+            Ok(Ok(Answer { status: StatusCode::UNAUTHORIZED, .. }))
+        )
+    }
+
     /// Fails outright where no other request would fare better.
     async fn call(&self, request: Request<Vec<u8>>) -> Result<Answer, Failure> {
-        let exchange = async {
-            let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
-        };
-        let answered = tokio::time::timeout(TIMEOUT, exchange).await;
-        let (head, body) =
-            answered.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))??;
-        let warnings =
-            head.headers.get_all(WARNING).iter().filter_map(|line| line.to_str().ok()?.split('"').nth(1));
-        let answer = Answer {
-            status: head.status,
-            warnings: warnings.map(str::to_owned).collect(),
-            body: serde_json::from_slice(&body).unwrap_or_default(),
-        };
+        let answer = self.raw(request).await?;
         if answer.status == StatusCode::UNAUTHORIZED {
             let refusal = answer.message();
             return Err(format!(
@@ -119,12 +142,35 @@ impl Remote {
         }
         Ok(answer)
     }
+
+    /// It follows no redirect.
+    pub async fn raw(&self, request: Request<Vec<u8>>) -> Result<Answer, Failure> {
+        let exchange = async {
+            let (head, body) = self.0.send(request.map(Into::into)).await?.into_parts();
+            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+        };
+        let answered = tokio::time::timeout(TIMEOUT, exchange).await;
+        let answered = answered.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))?;
+        let (head, body) = answered.map_err(|error| match error_chain(&error) {
+            cause if cause.contains("invalid peer certificate") => {
+                format!("{cause}; check the server's name and its certificate authority")
+            }
+            cause => cause,
+        })?;
+        let text = || format!("{:.300}", String::from_utf8_lossy(&body).trim()).into();
+        Ok(Answer {
+            status: head.status,
+            headers: head.headers,
+            body: serde_json::from_slice(&body).unwrap_or_else(|_| text()),
+        })
+    }
 }
 
 pub struct Answer {
     pub status: StatusCode,
-    pub warnings: Vec<String>,
-    body: Value,
+    pub headers: HeaderMap,
+    /// A string if it is not JSON.
+    pub body: Value,
 }
 
 impl Answer {
@@ -140,8 +186,14 @@ impl Answer {
         }
     }
 
-    fn message(&self) -> String {
-        let message = self.body["message"].as_str().unwrap_or(self.status.as_str());
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.headers.get_all(WARNING).iter().filter_map(|line| line.to_str().ok()?.split('"').nth(1))
+    }
+
+    pub fn message(&self) -> String {
+        let texts = [&self.body["message"], &self.body["error_description"], &self.body].map(Value::as_str);
+        let message =
+            texts.into_iter().flatten().find(|text| !text.is_empty()).unwrap_or(self.status.as_str());
         message.lines().map(inert).collect::<Vec<_>>().join("\n")
     }
 }

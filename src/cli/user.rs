@@ -8,10 +8,27 @@ use super::remote::{Options, Remote, path_of};
 use super::{Failure, print, prompt};
 use crate::config::Interval;
 use crate::model::explanation::{GROUP, USER_LOCKS};
-use crate::model::stored::object_name;
+use crate::model::stored::{USER_GROUP, object_name};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show the stored users
+    List(Options),
+    /// Store a user before their first sign-in, which then takes it over
+    Create {
+        name: String,
+        /// Keep it for this identity, as in PROVIDER:ID
+        #[arg(long, value_name = "NAME")]
+        identity: Option<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Remove a user with their tokens, identities and memberships. They can sign in anew unless locked
+    Delete {
+        name: String,
+        #[command(flatten)]
+        options: Options,
+    },
     /// Shut a user out whatever their credential, and end their open streams
     Lock {
         name: String,
@@ -44,6 +61,20 @@ pub fn duration(text: &str) -> Result<String, String> {
 
 pub async fn run(command: Command) -> Result<(), Failure> {
     match command {
+        Command::List(options) => {
+            print::list(&options, &path_of(USER_GROUP, "users", None), None, "There is no user.").await
+        }
+        Command::Create { name, identity, options } => {
+            let user = json!({"metadata": {"name": name}, "identities": identity.as_slice()});
+            let created =
+                Remote::connect(&options).await?.create(&path_of(USER_GROUP, "users", None), &user).await?;
+            print::result(&options, &created, &format!("Created the user {name}."))
+        }
+        Command::Delete { name, options } => {
+            let status =
+                Remote::connect(&options).await?.delete(&path_of(USER_GROUP, "users", Some(&name))).await?;
+            print::result(&options, &status, &format!("Deleted the user {name}."))
+        }
         Command::Lock { name, length, reason, yes, options } => {
             let remote = Remote::connect(&options).await?;
             if !yes && remote.whoami().await?.name == name {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{Method, Request, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -111,6 +111,38 @@ impl Api {
     /// Posts JSON that may arrive twice, and whose answer says nothing.
     pub async fn deliver(&self, target: &str, json: Vec<u8>) -> Result<(), ApiError> {
         self.call(Method::POST, target, json.into()).await.map(drop)
+    }
+
+    /// A GET, or with a `form` a POST that is never sent twice. A refusal comes with its JSON too.
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        authorization: Option<String>,
+        form: Option<String>,
+    ) -> Result<(StatusCode, T), ApiError> {
+        let mut request =
+            Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, "application/json");
+        if let Some(authorization) = authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        if form.is_some() {
+            request = request.method(Method::POST).header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+        }
+        let delivery = Delivery { repeatable: form.is_none(), ..Delivery::READ };
+        let request = request.body(form.unwrap_or_default().into_bytes().into());
+        let request = request.map_err(|error| ApiError::Unreadable(error.to_string()))?;
+        self.in_time(async {
+            let (head, reply) = self.client.send(request, delivery).await?.into_parts();
+            let body = Body::boxed(reply)
+                .read(self.max_reply_bytes)
+                .await
+                .map_err(|error| ApiError::Unreadable(error_chain(&*error)))?;
+            let parsed = parse(&body).map_err(|error| {
+                if head.status.is_success() { error } else { ApiError::from_status(head.status, b"") }
+            });
+            Ok((head.status, parsed?))
+        })
+        .await
     }
 
     pub(super) async fn watch(&self, target: &str) -> Result<Reply, ApiError> {

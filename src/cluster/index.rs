@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::mirror::encoded;
 use super::{Api, ApiError, Change, Collection};
-use crate::model::{Epochs, Witness};
+use crate::model::{Epoch, Epochs, Witness};
 use crate::runtime::{Freshness, Setup};
 
 /// The part of an object's `metadata` that the gateway keeps.
@@ -25,7 +25,11 @@ pub trait Indexed: DeserializeOwned + Send + Sync + 'static {
 #[serde(default, rename_all = "camelCase")]
 pub struct Namespace {
     pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub creation_timestamp: Option<jiff::Timestamp>,
     pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<jiff::Timestamp>,
 }
 
@@ -63,6 +67,7 @@ pub struct Index<T> {
     api: Api,
     objects: Arc<RwLock<HashMap<String, Arc<T>>>>,
     epochs: Epochs,
+    any: Epoch,
     freshness: Arc<Freshness>,
 }
 
@@ -74,7 +79,7 @@ impl<T: Indexed> Index<T> {
     pub fn new(api: &Api, setup: &mut Setup) -> Arc<Self> {
         let (objects, epochs) = (Arc::<RwLock<HashMap<_, _>>>::default(), Epochs::default());
         let (written, advanced) = (objects.clone(), epochs.clone());
-        let freshness = api.mirror(T::COLLECTION, setup, move |change: Change<Object<T>>| match change {
+        let apply = move |change: Change<Object<T>>| match change {
             Change::Reset(all) => {
                 let all = all
                     .into_iter()
@@ -93,13 +98,34 @@ impl<T: Indexed> Index<T> {
                 written.write().remove(&key);
                 advanced.advance(&key);
             }
+        };
+        let any = Epoch::default();
+        let changed = any.clone();
+        let freshness = api.mirror(T::COLLECTION, setup, move |change| {
+            apply(change);
+            changed.advance();
         });
-        Arc::new(Self { api: api.clone(), objects, epochs, freshness })
+        Arc::new(Self { api: api.clone(), objects, epochs, any, freshness })
     }
 
     /// Take it before looking the object up.
     pub fn witness(&self, namespace: &str, name: &str) -> Witness {
         self.epochs.witness(&key((namespace, name)))
+    }
+
+    /// Any change of any object breaks it.
+    pub fn witness_all(&self) -> Witness {
+        self.any.witness()
+    }
+
+    /// In no order.
+    pub fn names(&self) -> Vec<String> {
+        self.objects.read().values().map(|object| object.key().1.to_owned()).collect()
+    }
+
+    /// As last seen, however long ago.
+    pub fn mirrored(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
+        self.objects.read().get(&key((namespace, name))).cloned()
     }
 
     /// The mirror's copy if it is fresh and `suffices`. Otherwise the mirror may just be behind,
@@ -110,7 +136,7 @@ impl<T: Indexed> Index<T> {
         name: &str,
         suffices: impl Fn(&T) -> bool,
     ) -> Result<Option<Arc<T>>, ApiError> {
-        let mirrored = self.objects.read().get(&key((namespace, name))).cloned();
+        let mirrored = self.mirrored(namespace, name);
         if mirrored.as_deref().is_some_and(suffices) && self.freshness.check().is_ok() {
             return Ok(mirrored);
         }

@@ -5,12 +5,14 @@ mod index;
 mod mirror;
 
 use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
 
 pub use api::{Api, ApiError};
 pub use index::{Index, Namespace, ServiceAccount};
 pub use mirror::{Change, Collection};
 
 use crate::config::{self, Faults};
+use crate::runtime::Setup;
 use crate::upstream::Upstream;
 
 /// The cluster behind the gateway, as the parts that are being built see it.
@@ -18,6 +20,7 @@ pub struct Cluster {
     /// `None` without a cluster, and also when the `upstream` section is at fault.
     pub api: Option<Api>,
     pub is_configured: bool,
+    namespaces: OnceLock<Arc<Index<Namespace>>>,
 }
 
 impl Cluster {
@@ -25,7 +28,14 @@ impl Cluster {
         Self {
             api: upstream.and_then(|upstream| upstream.own.clone()).map(Api::new),
             is_configured: config.is_cluster(),
+            namespaces: OnceLock::new(),
         }
+    }
+
+    /// One mirror for all who need it, started by the first.
+    pub fn namespaces(&self, setup: &mut Setup) -> Option<Arc<Index<Namespace>>> {
+        let api = self.api.as_ref()?;
+        Some(self.namespaces.get_or_init(|| Index::new(api, setup)).clone())
     }
 
     /// For a setting that cannot work without a cluster.

@@ -10,6 +10,7 @@ mod authorization;
 mod faults;
 mod file;
 mod jwt;
+mod oauth;
 mod parse;
 mod serving;
 mod store;
@@ -26,6 +27,7 @@ pub use authorization::*;
 pub use faults::Faults;
 pub use file::{File, Source};
 pub use jwt::*;
+pub use oauth::*;
 pub use parse::{nearest, yaml_options};
 use serde::Deserialize;
 pub use serving::*;
@@ -49,6 +51,7 @@ pub struct Config {
     pub authentication: Authentication,
     pub authorization: Authorization,
     pub admission: Admission,
+    pub oauth: Option<OAuth>,
     pub flow_control: FlowControl,
     pub streams: Streams,
     pub audit: Option<Audit>,

@@ -43,13 +43,25 @@ pub struct FlowMatch {
     pub streams: Option<bool>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Streams {
     /// Zero, the default, is never.
     pub idle_timeout: Interval,
     /// Whether shells, logs and port-forwards end when their JWT or certificate expires, as watches do.
     pub end_all_on_expiry: bool,
+    /// How often the upstream is asked whether a webhook of its own has come to deny a stream. Zero is never.
+    pub review_interval: Interval,
+}
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self {
+            idle_timeout: Interval::default(),
+            end_all_on_expiry: false,
+            review_interval: Interval::seconds(10),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

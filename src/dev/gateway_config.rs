@@ -38,6 +38,9 @@ pub fn write(
     if let (Some(config), Value::Object(sections)) = (config.as_object_mut(), sections) {
         config.extend(sections);
     }
+    if let Some(oauth) = &samples.oauth {
+        config["oauth"] = oauth.clone();
+    }
     if samples.users.iter().any(|sample| sample.certificate.is_some()) {
         config["authentication"]["x509"] = json!({"clientCAFile": certificate_file(&layout::CLIENT_CA)});
     }

@@ -98,7 +98,7 @@ async fn serve(
     let gateway = gateway.insert(Server::start(&config_file).await?);
     children.alive_during(until_usable(gateway, folder, &samples)).await?;
 
-    let tour = Tour { folder, fronted: &fronted, gateway: address, admin }.prepare(&samples.users)?;
+    let tour = Tour { folder, fronted: &fronted, gateway: address, admin }.prepare(&samples)?;
     std::io::stdout().write_all(tour.as_bytes()).map_err(DevError::system("print to standard output"))?;
     children.supervise().await
 }

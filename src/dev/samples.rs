@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::DevError;
@@ -11,15 +10,17 @@ use super::kubeconfig::Kubeconfig;
 use super::pki::layout::{self, Profile};
 use super::session::standalone_setup;
 use crate::model::stored::{AccessToken, token_object_name};
-use crate::model::{BoxError, User, unix_now};
+use crate::model::{BoxError, User, secret, unix_now};
 use crate::store::Backend;
 
 pub const RBAC: &str = include_str!("assets/samples.yaml");
 pub const NAMESPACE_MANIFEST: &str = include_str!("assets/namespace.yaml");
 pub const NAMESPACE: &str = "sandbox";
 
-const TOKEN_PREFIX: &str = "sha256~";
-const TOKEN_BYTES: usize = 32;
+pub const PASSWORD_FILE: &str = "developer.password";
+const HTPASSWD_FILE: &str = "developer.htpasswd";
+/// The password is random, so a slow hash would add nothing.
+const HASH_COST: u32 = 5;
 /// Counted from each start.
 const TOKEN_LIFETIME_SECONDS: i64 = 30 * 24 * 3600;
 
@@ -27,6 +28,8 @@ pub struct Samples {
     pub users: Vec<Sample>,
     /// The embedded store's folder.
     store: &'static str,
+    /// The gateway's `oauth` section. Nobody signs in to a real cluster through `dev`.
+    pub oauth: Option<Value>,
 }
 
 pub struct Sample {
@@ -63,7 +66,9 @@ impl Samples {
             sample(layout::ADMIN, "default", "who may do anything")?,
             sample(layout::DEVELOPER, NAMESPACE, &format!("who may work only in {NAMESPACE}"))?,
         ];
-        Ok(Self { users, store: "store" })
+        ensure_password(folder)?;
+        let oauth = json!({"identityProviders": [{"name": "samples", "htpasswd": {"file": HTPASSWD_FILE}}]});
+        Ok(Self { users, store: "store", oauth: Some(oauth) })
     }
 
     /// One token that stands for `user` of a real cluster. It gets a new store of its own, so that
@@ -80,7 +85,7 @@ impl Samples {
             user,
             token: ensure_token(folder, STEM)?,
         };
-        Ok(Self { users: vec![sample], store: STORE })
+        Ok(Self { users: vec![sample], store: STORE, oauth: None })
     }
 
     pub fn store_section(&self) -> Value {
@@ -164,15 +169,19 @@ fn token_file(stem: &str) -> String {
 fn ensure_token(folder: &Folder, stem: &str) -> Result<String, DevError> {
     let file = token_file(stem);
     let held = folder.read(&file)?;
-    let held =
-        held.trim().strip_prefix(TOKEN_PREFIX).and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text).ok());
-    let mut secret = [0; TOKEN_BYTES];
-    match held {
-        Some(held) if held.len() == TOKEN_BYTES => secret.copy_from_slice(&held),
-        _ => aws_lc_rs::rand::fill(&mut secret)
-            .map_err(|error| DevError::system("get random bytes")(std::io::Error::other(error)))?,
-    }
-    let token = format!("{TOKEN_PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(secret));
+    let is_whole = held.trim().strip_prefix(secret::TOKEN_PREFIX).is_some_and(secret::is_random);
+    let token = if is_whole { held.trim().to_owned() } else { secret::token() };
     folder.write(&file, &token)?;
     Ok(token)
+}
+
+/// Likewise for the developer's password, which the gateway finds in an htpasswd file.
+fn ensure_password(folder: &Folder) -> Result<(), DevError> {
+    let held = folder.read(PASSWORD_FILE)?;
+    let password = if secret::is_random(held.trim()) { held.trim().to_owned() } else { secret::random() };
+    let hash = bcrypt::hash(&password, HASH_COST)
+        .map_err(std::io::Error::other)
+        .map_err(DevError::system("hash a password"))?;
+    folder.write(PASSWORD_FILE, &format!("{password}\n"))?;
+    folder.write(HTPASSWD_FILE, &format!("{}:{hash}\n", layout::DEVELOPER.common_name))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::folder::Folder;
 use super::pki::{certificate_file, layout};
-use super::samples::{NAMESPACE, Sample};
+use super::samples::{NAMESPACE, PASSWORD_FILE, Sample, Samples};
 use super::{DevError, Fronted, control_plane, gateway_config, tools};
 
 const WATCH_SCRIPT: &str = "watch.py";
@@ -20,11 +20,12 @@ pub struct Tour<'a> {
 
 impl Tour<'_> {
     /// Writes the script that the websocket line runs, and returns the text to print.
-    pub fn prepare(&self, samples: &[Sample]) -> Result<String, DevError> {
+    pub fn prepare(&self, Samples { users: samples, oauth, .. }: &Samples) -> Result<String, DevError> {
         self.folder.write(WATCH_SCRIPT, include_str!("assets/watch.py"))?;
         let mut paragraphs = vec![self.introduction()];
         paragraphs.extend(samples.iter().map(|sample| self.kubectl(sample)));
         paragraphs.extend(samples.last().map(|sample| self.token_clients(sample)));
+        paragraphs.extend(oauth.as_ref().map(|_| self.login()));
         paragraphs.push(format!("# Health. /metrics is there too.\n{CURL} http://{}/readyz\n", self.admin));
         paragraphs.push("# Press Ctrl-C to stop.\n".to_owned());
         Ok(paragraphs.join("\n"))
@@ -74,6 +75,18 @@ impl Tour<'_> {
             "# The same OAuth token in a header, then in the query of a websocket watch.\n\
              {CURL} --cacert {authority} -H @{header} 'https://{gateway}{path}?limit=1'\n\
              python3 {script} {authority} {token} 'wss://{gateway}{path}?watch=true&timeoutSeconds=2'\n"
+        )
+    }
+
+    fn login(&self) -> String {
+        let program = quote(&std::env::current_exe().unwrap_or_else(|_| "propylon".into()));
+        let (gateway, user) = (self.gateway, layout::DEVELOPER.common_name);
+        let [authority, password, kubeconfig] =
+            [&certificate_file(&layout::GATEWAY_CA), PASSWORD_FILE, "login.kubeconfig"]
+                .map(|file| self.file(file));
+        format!(
+            "# Sign in with a password. `oc login` takes the same arguments.\n\
+             {program} login https://{gateway} --certificate-authority {authority} --kubeconfig {kubeconfig} -u {user} < {password}\n"
         )
     }
 

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::sync::Cache;
-
 use crate::config::{self, Faults, FlowMatch};
 use crate::model::rbac::path_matches;
 use crate::model::{Call, Refusal, Stage};
-use crate::runtime::{Bucket, Counts, Setup};
+use crate::runtime::{Bucket, Buckets, Counts, Setup};
 
-const TRACKED_USERS: u64 = 100_000;
 /// A rule's refusals are immediate up to this rate. Past it each waits a little, or a client that
 /// retries at once would spend the gateway's CPU on being refused.
 const PROMPT_REFUSAL_INTERVAL: Duration = Duration::from_millis(10);
@@ -27,15 +24,9 @@ struct Rule {
     name: String,
     selector: FlowMatch,
     per_user: bool,
-    rate: Option<RateLimit>,
+    rate: Option<Buckets<String>>,
     concurrency: Option<(usize, Counts)>,
     prompt_refusals: Bucket,
-}
-
-struct RateLimit {
-    refill: Duration,
-    burst: u32,
-    buckets: Cache<String, Arc<Bucket>>,
 }
 
 impl FlowControl {
@@ -73,7 +64,7 @@ impl FlowControl {
                 slots.push(counts.take(&key, *limit).ok_or((rule, "concurrency", Duration::ZERO))?);
             }
             if let Some(rate) = &rule.rate {
-                let bucket = rate.bucket(&key);
+                let bucket = rate.of(&*key);
                 bucket.peek().map_err(|wait| (rule, "rate", wait))?;
                 buckets.push((rule, bucket));
             }
@@ -116,17 +107,11 @@ impl Stage<Call> for ForImpersonators {
 
     async fn run(&self, call: Call) -> Result<Call, Refusal> {
         for rule in self.0.rules.iter().filter(|rule| rule.per_user && matches(&rule.selector, &call)) {
-            if let Some(Err(wait)) = rule.rate.as_ref().map(|rate| rate.bucket(&call.account()).take()) {
+            if let Some(Err(wait)) = rule.rate.as_ref().map(|rate| rate.of(&*call.account()).take()) {
                 return Err(rule.refuse("rate", wait).await);
             }
         }
         Ok(call)
-    }
-}
-
-impl RateLimit {
-    fn bucket(&self, key: &str) -> Arc<Bucket> {
-        self.buckets.get_with_by_ref(key, || Arc::new(Bucket::new(self.refill, self.burst)))
     }
 }
 
@@ -151,10 +136,7 @@ impl Rule {
         }
         let rate = config.rate.and_then(|rate| {
             let refill = faults.check(format!("{field}.rate"), rate.refill())?;
-            // After this long unused, a bucket is full again and need not be remembered.
-            let buckets =
-                Cache::builder().max_capacity(TRACKED_USERS).time_to_idle(refill * rate.burst).build();
-            Some(RateLimit { refill, burst: rate.burst, buckets })
+            Some(Buckets::new(refill, rate.burst))
         });
         Self {
             name: if config.name.is_empty() { field } else { config.name.clone() },

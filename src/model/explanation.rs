@@ -9,6 +9,8 @@ pub const GROUP: &str = "access.propylon.internal";
 pub const VERSION: &str = "v1";
 pub const EXPLANATIONS: &str = "explanations";
 pub const SUBJECT_LISTS: &str = "subjectlists";
+pub const TOKEN_REQUESTS: &str = "tokenrequests";
+pub const ROBOT_TOKENS: &str = "robottokens";
 pub const STREAMS: &str = "streams";
 pub const USER_LOCKS: &str = "userlocks";
 

@@ -10,6 +10,7 @@ pub mod query;
 pub mod rbac;
 mod refusal;
 mod request_info;
+pub mod secret;
 mod stage;
 pub mod stored;
 mod user;

@@ -65,7 +65,9 @@ pub fn without_access_token(target: &str) -> Cow<'_, str> {
 
 /// The request target as it may be logged or audited. Besides `access_token`, it hides the token
 /// that `oc logout` puts in the path when that token is not of the hashed kind.
+/// Sign-in's queries hold codes, and go whole.
 pub fn redacted(target: &str) -> Cow<'_, str> {
+    let target = target.split('?').next().filter(|path| path.starts_with("/oauth/")).unwrap_or(target);
     token_collection(target)
         .map_or_else(|| without_access_token(target), |collection| format!("{collection}/REDACTED").into())
 }

@@ -99,6 +99,16 @@ impl Refusal {
         Self::of_object(StatusCode::CONFLICT, "AlreadyExists", [group, resource, name], "already exists")
     }
 
+    pub fn conflict(group: &str, resource: &str, name: &str) -> Self {
+        let state = "has been modified; apply your changes to the latest version and try again";
+        Self::of_object(StatusCode::CONFLICT, "Conflict", [group, resource, name], state)
+    }
+
+    /// A watch cannot go on from where it was asked to, and its client must list again.
+    pub fn expired(message: impl Display) -> Self {
+        Self::new(StatusCode::GONE, "Expired", message)
+    }
+
     /// An object that is well-formed, but has a wrong value at `field`.
     pub fn invalid(kind: &str, name: &str, field: &str, problem: impl Display) -> Self {
         let problem = problem.to_string();

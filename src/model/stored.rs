@@ -2,13 +2,23 @@
 
 use std::borrow::Cow;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-const TOKEN_PREFIX: &str = "sha256~";
+use super::secret::{TOKEN_PREFIX, hashed};
+use super::this_second;
+
+pub const USER_GROUP: &str = "user.openshift.io";
+pub const OAUTH_GROUP: &str = "oauth.openshift.io";
+pub const PROJECT_GROUP: &str = "project.openshift.io";
+pub const AUTHORIZATION_GROUP: &str = "authorization.openshift.io";
+pub const USER_API: &str = "user.openshift.io/v1";
+/// How many tokens one can have been minted through.
+pub const MAX_ANCESTORS: usize = 4;
+const ENCODED: &str = "b64:";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AccessToken {
@@ -25,6 +35,34 @@ pub struct AccessToken {
     pub user_uid: String,
     /// A deadline in seconds after `created`, which use moves back; 0 is never.
     pub inactivity_timeout_seconds: i32,
+    pub redirect_uri: String,
+    /// The name of the token that it was minted from, and dies with. Empty if there is none.
+    pub parent: String,
+    pub description: String,
+    /// Unix seconds.
+    pub last_used: Option<i64>,
+}
+
+impl AccessToken {
+    /// In Unix seconds.
+    pub fn expiry(&self) -> Option<i64> {
+        (self.expires_in != 0).then(|| self.created.saturating_add(self.expires_in))
+    }
+
+    /// When it times out unless it is used. It counts from creation too.
+    pub fn lapse(&self) -> Option<i64> {
+        (self.inactivity_timeout_seconds != 0)
+            .then(|| self.created.saturating_add(self.inactivity_timeout_seconds.into()))
+    }
+
+    pub fn check_times(&self, now: i64) -> Result<(), &'static str> {
+        match (self.expiry(), self.lapse()) {
+            _ if self.deleting => Err("it is being deleted"),
+            (Some(end), _) if now >= end => Err("it has expired"),
+            (_, Some(end)) if now >= end => Err("it has timed out from inactivity"),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,7 +107,6 @@ impl Lock {
 
 /// A name that can stand in a path and a key: `text` itself where it can, else `b64:` and its base64.
 pub fn object_name(text: &str) -> Cow<'_, str> {
-    const ENCODED: &str = "b64:";
     if text.contains(['/', '%']) || text.starts_with(ENCODED) || matches!(text, "" | "." | ".." | "~") {
         format!("{ENCODED}{}", URL_SAFE_NO_PAD.encode(text)).into()
     } else {
@@ -79,21 +116,19 @@ pub fn object_name(text: &str) -> Cow<'_, str> {
 
 /// The name that a bearer token is stored under. `None` if it is not an OAuth access token.
 pub fn token_object_name(token: &str) -> Option<String> {
-    let hash = digest(&SHA256, token.strip_prefix(TOKEN_PREFIX)?.as_bytes());
-    Some(format!("{TOKEN_PREFIX}{}", URL_SAFE_NO_PAD.encode(hash)))
+    Some(format!("{TOKEN_PREFIX}{}", hashed(token.strip_prefix(TOKEN_PREFIX)?)))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The text that an [`object_name`] stands for.
+pub fn text_of(name: &str) -> Cow<'_, str> {
+    let decoded = name
+        .strip_prefix(ENCODED)
+        .and_then(|encoded| String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok());
+    // Each text has one name, or two objects could both be the same group.
+    decoded.filter(|text| object_name(text) == name).map_or(name.into(), Cow::Owned)
+}
 
-    #[test]
-    fn a_token_is_named_by_the_hash_of_what_follows_its_prefix() {
-        let secret = "A".repeat(43);
-        assert_eq!(
-            token_object_name(&format!("sha256~{secret}")).as_deref(),
-            Some("sha256~DwBzhbb51LfusnSGBa_hqYSgo7-j8BTQnip4TOnlzRo")
-        );
-        assert_eq!(token_object_name(&secret), None);
-    }
+/// The metadata of an object that is being created.
+pub fn new_metadata(name: &str) -> Value {
+    json!({"name": name, "uid": uuid::Uuid::new_v4().to_string(), "creationTimestamp": this_second()})
 }

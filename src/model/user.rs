@@ -17,7 +17,18 @@ pub mod names {
     pub const UNAUTHENTICATED: &str = "system:unauthenticated";
     pub const MASTERS: &str = "system:masters";
     pub const RESERVED_PREFIX: &str = "system:";
+    pub const ROBOTS: &str = "system:robots";
+    const ROBOT_PREFIX: &str = "system:robot:";
     const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
+    /// A token for automation belongs to such a user.
+    pub fn robot(name: &str) -> String {
+        format!("{ROBOT_PREFIX}{name}")
+    }
+
+    pub fn is_robot(user: &str) -> bool {
+        user.starts_with(ROBOT_PREFIX)
+    }
 
     pub fn service_account(namespace: &str, name: &str) -> String {
         format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")

@@ -70,6 +70,8 @@ pub struct Grounds {
     pub renew_at: Option<Instant>,
     /// Whether the upstream answered so soon after an RBAC change that it may not have seen it.
     pub is_unsettled: bool,
+    /// No client is waiting for the answer, so it must not crowd out those that one is.
+    pub is_for_stream: bool,
 }
 
 impl Grounds {

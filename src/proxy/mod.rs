@@ -16,8 +16,8 @@ use identity::Forwarding;
 use crate::authz::Authorized;
 use crate::config::{Config, Faults};
 use crate::model::headers::{AUDIT_ID, X_FORWARDED_FOR, list_items, remove_hop_by_hop};
-use crate::model::{Call, Exchange, Outcome, Refusal};
-use crate::streams::{Framing, SHUTTING_DOWN, Stream, Streams};
+use crate::model::{Body, Call, Exchange, Outcome, Refusal};
+use crate::streams::{Closer, Framing, SHUTTING_DOWN, Stream, Streams};
 use crate::upstream::{Client, Delivery, Head, Reply, Upstream, UpstreamError};
 
 const IDLE: &str = "it was idle for streams.idleTimeout";
@@ -82,12 +82,7 @@ impl Proxy {
             .transpose()?;
 
         let Exchange { http: request, record, upgrade, .. } = &*call.exchange;
-        // HTTP/2 has pings.
-        let pace = if request.version() == Version::HTTP_2 {
-            Pace { keep_alive: Duration::ZERO, ..self.pace }
-        } else {
-            self.pace
-        };
+        let pace = self.pace_for(request.version());
         if let Some(upgrade) = upgrade {
             further.push((CONNECTION, HeaderValue::from_static("Upgrade")));
             further.push((UPGRADE, HeaderValue::from_static(upgrade.protocol.name())));
@@ -136,6 +131,24 @@ impl Proxy {
                 Ok(response.map(|body| reply::streaming(body, framing, stream, held, pace)))
             }
         }
+    }
+
+    /// Treats a watch that the gateway serves itself like one of the upstream's.
+    pub fn relay_own_watch(
+        &self,
+        request: Authorized,
+        open: impl FnOnce(Closer) -> Response<Body>,
+    ) -> Outcome {
+        let call = request.into_call();
+        let stream = self.streams.open(&call, self.max_streams_per_user)?;
+        let (response, pace) = (open(stream.closer.clone()), self.pace_for(call.exchange.http.version()));
+        let framing = Framing::of_watch(response.headers());
+        Ok(response.map(|body| reply::streaming(body, framing, stream, call.exchange.held, pace)))
+    }
+
+    /// HTTP/2 has pings, and needs no filler.
+    fn pace_for(&self, version: Version) -> Pace {
+        if version == Version::HTTP_2 { Pace { keep_alive: Duration::ZERO, ..self.pace } } else { self.pace }
     }
 
     async fn in_time(

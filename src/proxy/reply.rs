@@ -32,7 +32,7 @@ pub fn short(mut reply: Reply, held: Held, stall_limit: Duration) -> Body {
 }
 
 /// A watch, a log or a proxied reply.
-pub fn streaming(reply: Reply, framing: Framing, stream: Stream, held: Held, pace: Pace) -> Body {
+pub fn streaming(reply: impl Source, framing: Framing, stream: Stream, held: Held, pace: Pace) -> Body {
     let progress = Progress::starting();
     let (watched, closer) = (progress.clone(), stream.closer.clone());
     cut::when(async move {
@@ -56,8 +56,14 @@ pub fn streaming(reply: Reply, framing: Framing, stream: Stream, held: Held, pac
     Body::boxed(Relayed { reply, progress, streaming: Some(Box::new(streaming)), _held: held })
 }
 
-struct Relayed {
-    reply: Reply,
+/// The upstream's reply, or one of our own.
+pub trait Source: http_body::Body<Data = Bytes, Error = BoxError> + Unpin + Send + Sync + 'static {}
+
+impl Source for Reply {}
+impl Source for Body {}
+
+struct Relayed<B> {
+    reply: B,
     progress: Progress,
     streaming: Option<Box<Streaming>>,
     _held: Held,
@@ -116,7 +122,7 @@ impl Streaming {
     }
 }
 
-impl http_body::Body for Relayed {
+impl<B: Source> http_body::Body for Relayed<B> {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -148,7 +154,7 @@ impl http_body::Body for Relayed {
     }
 }
 
-impl Drop for Relayed {
+impl<B> Drop for Relayed<B> {
     fn drop(&mut self) {
         self.progress.finish();
     }

@@ -32,6 +32,12 @@ impl Bucket {
         Ok(())
     }
 
+    /// Undoes a [`Self::take`].
+    pub fn give_back(&self) {
+        let mut full_at = self.full_at.lock();
+        *full_at = full_at.checked_sub(self.refill).unwrap_or(*full_at);
+    }
+
     /// What [`Self::take`] would answer, without taking.
     pub fn peek(&self) -> Result<(), Duration> {
         self.wait_at(*self.full_at.lock(), Instant::now())

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod bucket;
+mod buckets;
 mod corked;
 mod counts;
 pub mod cut;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use backoff::Backoff;
 pub use bucket::Bucket;
+pub use buckets::{Buckets, network};
 pub use corked::Corked;
 pub use counts::{Counted, Counts};
 use futures_util::future::BoxFuture;
@@ -58,6 +60,16 @@ impl Setup {
     pub fn required(&mut self, field: impl Display, path: Option<&FilePath>) -> Option<Source> {
         let path = self.faults.check(&field, path.ok_or("is required"))?;
         Some(path.source(field, &self.folder))
+    }
+
+    /// The one line of the file that a required field names, kept current.
+    pub fn secret(&mut self, field: impl Display, path: Option<&FilePath>) -> Option<Arc<Watched<String>>> {
+        let source = self.required(field, path)?;
+        self.watch(vec![source], |files, faults| {
+            let secret = files[0].text(faults)?.trim().to_owned();
+            let is_one_line = secret.lines().count() == 1;
+            files[0].check(faults, is_one_line.then_some(secret).ok_or("must hold one line, the secret"))
+        })
     }
 
     /// The files that a list names.

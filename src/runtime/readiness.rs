@@ -48,11 +48,6 @@ impl Readiness {
         loaded
     }
 
-    /// How long until the first mirror is stale, if no further change reaches any.
-    pub fn trusted_for(&self) -> Duration {
-        self.0.all.lock().iter().map(|mirror| mirror.trusted_for()).min().unwrap_or(self.0.max_staleness)
-    }
-
     pub fn mirrors(&self) -> Vec<Arc<Freshness>> {
         self.0.all.lock().clone()
     }

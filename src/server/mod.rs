@@ -15,10 +15,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::future::OptionFuture;
 pub use gateway::{Gateway, Prepared};
 pub use signals::{Hangups, Signals};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -32,7 +34,8 @@ const BACKLOG: u32 = 4096;
 const RELOAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// A replaced gateway's mirrors run on for the requests that it is still deciding.
 const RETIREMENT: Duration = Duration::from_secs(15);
-const AUDIT_FLUSH_TIMEOUT: Duration = Duration::from_millis(800);
+/// For the last audit events, and the last word to the other replicas.
+const FAREWELL_TIMEOUT: Duration = Duration::from_millis(800);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -137,7 +140,7 @@ impl Server {
         let file = self.config_file.clone();
         let prepared = tokio::task::spawn_blocking(move || Prepared::load(&file, Some(&running))).await?;
         let next = prepared.map_err(StartError::from)?.start().await.map_err(StartError::from)?;
-        tokio::time::timeout(RELOAD_TIMEOUT, next.ready())
+        timeout(RELOAD_TIMEOUT, next.ready())
             .await
             .map_err(|_| ReloadError::NotReady(next.problems().join("; ")))?;
         Ok(next)
@@ -154,7 +157,7 @@ impl Server {
         shared.connections.close();
         let limit = serving.shutdown_timeout.0;
         let drained = async { tokio::join!(gateway.streams.drain(limit / 2), shared.connections.wait()) };
-        if tokio::time::timeout(limit, drained).await.is_err() {
+        if timeout(limit, drained).await.is_err() {
             tracing::warn!(
                 connections = shared.connections.len(),
                 "serving.shutdownTimeout is over; cutting what remains"
@@ -168,7 +171,9 @@ impl Server {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
-        if tokio::time::timeout(AUDIT_FLUSH_TIMEOUT, flushed).await.is_err() {
+        let left = OptionFuture::from(gateway.store.as_ref().map(|store| gateway.streams.leave(store)));
+        let (flushed, _) = tokio::join!(timeout(FAREWELL_TIMEOUT, flushed), timeout(FAREWELL_TIMEOUT, left));
+        if flushed.is_err() {
             tracing::error!("some audit events were not written before the exit");
         }
     }

@@ -61,6 +61,22 @@ impl Directory {
         Ok(found.map(|(user, _)| (StoredUser { name: name.to_owned(), ..user }, self.mirror.groups_of(name))))
     }
 
+    /// Sorted, and as last seen.
+    pub fn groups_of(&self, user: &str) -> Vec<String> {
+        self.mirror.groups_of(user)
+    }
+
+    /// Losing to another writer is no failure: the next use is noted in its turn.
+    pub async fn note_use(&self, name: &str, used_at: i64) -> Result<(), StoreError> {
+        let found = self.read(Kind::AccessToken, name, codec::decode_token).await?;
+        if let Some((_, entry)) = found.filter(|(token, _)| token.last_used < Some(used_at))
+            && let Some(value) = codec::with_last_use(&entry.value, used_at)
+        {
+            self.backend.store.update(Kind::AccessToken, name, &value, entry.revision).await?;
+        }
+        Ok(())
+    }
+
     /// Moves the inactivity deadline of a token that was accepted at `used_at`.
     pub async fn extend_token(
         &self,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::codec::DecodeError;
+use super::format::FORMAT;
 use super::raw::Kind;
 use crate::model::Refusal;
 
@@ -19,6 +20,10 @@ pub enum StoreError {
         .path.display()
     )]
     UnknownFormat { path: PathBuf, found: i64, supported: i64 },
+    #[error(
+        "the store format is {0}, and this Propylon reads format {FORMAT}; run the Propylon that wrote it, or a newer one"
+    )]
+    OtherFormat(String),
     #[error("cannot use {}: {cause}; check its permissions and the disk, or restore it from a backup", .path.display())]
     File { path: PathBuf, cause: String },
     #[error("a stored {kind} cannot be read: {cause}")]

@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::groups::GroupIndex;
 use super::locks::LockIndex;
 use super::raw::{Change, Kind, is_object_name};
-use super::{Backend, StoreError, codec};
+use super::{Backend, StoreError, codec, format};
+use crate::model::stored::text_of;
 use crate::model::{Epochs, Witness};
 use crate::runtime::{Backoff, Freshness};
 
@@ -95,17 +96,24 @@ impl Mirror {
     /// A watch is never resumed, so a compaction or a restored backup is a break like any other.
     async fn follow_one_watch(&self, backend: &Backend) -> Result<Infallible, StoreError> {
         let mut changes = backend.store.watch().await?;
+        backend.check_format().await?;
         self.locks.reset(backend.list_values(Kind::Lock).await?);
         let mut groups = GroupIndex::default();
         for (name, value) in backend.list_values(Kind::Group).await? {
-            groups.set(&name, members_of(&name, &value));
+            groups.set(&text_of(&name), members_of(&name, &value));
         }
         *self.groups.write() = groups;
         // Every earlier witness ended with the outage, and none was given out during it.
         self.outage.send_replace(None);
         self.freshness.connected();
         while let Some(change) = changes.next().await {
-            self.apply(change?);
+            let change = change?;
+            if let (Kind::Meta, format::NAME, Some(value)) =
+                (change.kind, change.name.as_str(), &change.value)
+            {
+                format::check(value)?;
+            }
+            self.apply(change);
         }
         Err(unavailable("its watch ended"))
     }
@@ -116,7 +124,7 @@ impl Mirror {
             Kind::User => self.users.advance(&name),
             Kind::Group => {
                 let members = value.map(|value| members_of(&name, &value)).unwrap_or_default();
-                let moved = self.groups.write().set(&name, members);
+                let moved = self.groups.write().set(&text_of(&name), members);
                 moved.iter().for_each(|user| self.users.advance(user));
             }
             Kind::Lock => self.locks.set(name, value.as_deref()),

@@ -3,11 +3,13 @@
 //! A [`Backend`] holds the bytes, and a [`Directory`] answers questions about them.
 
 mod backend;
+mod backup;
 pub mod codec;
 mod directory;
 mod embedded;
 mod error;
 mod etcd;
+mod format;
 mod groups;
 mod inactivity;
 pub mod locks;
@@ -18,6 +20,7 @@ mod raw;
 mod tests;
 
 pub use backend::Backend;
+pub use backup::Backup;
 pub use directory::Directory;
 pub use error::StoreError;
-pub use raw::Kind;
+pub use raw::{Kind, Revision};

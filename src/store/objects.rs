@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::codec::DecodeError;
 use super::raw::{Kind, Revision, is_object_name};
 use super::{Backend, StoreError};
+use crate::model::secret::random_bytes;
 
 /// A list is read whole, so this bounds its memory.
 const MAX_LISTED: usize = 250_000;
 /// Well under the largest value that etcd takes.
 const MAX_VALUE_BYTES: usize = 1 << 20;
+const MODIFY_ATTEMPTS: u64 = 30;
 
 impl Backend {
     pub async fn get<T: DeserializeOwned>(
@@ -62,6 +65,47 @@ impl Backend {
     ) -> Result<bool, StoreError> {
         check_name(kind, name)?;
         self.store.create(kind, name, &encode(kind, object)?, life).await
+    }
+
+    /// Keeps its time of expiry. False if it is gone, or no longer at `read`.
+    pub async fn update(
+        &self,
+        kind: Kind,
+        name: &str,
+        object: &(impl Serialize + Sync),
+        read: Revision,
+    ) -> Result<bool, StoreError> {
+        self.store.update(kind, name, &encode(kind, object)?, read).await
+    }
+
+    /// Stores what `change` makes of the object, or leaves it be if that is `None`, trying again when
+    /// another writer is first. Fields that `T` does not know are kept. Gives the object as it then stands.
+    pub async fn modify<T: Serialize + DeserializeOwned + Clone + Send + Sync>(
+        &self,
+        kind: Kind,
+        name: &str,
+        mut change: impl FnMut(Option<T>) -> Option<T> + Send,
+    ) -> Result<Option<T>, StoreError> {
+        for attempt in 0..MODIFY_ATTEMPTS {
+            let found = self.get_value(kind, name).await?;
+            let old: Option<T> = found.as_ref().map(|(value, _)| decode(kind, value)).transpose()?;
+            let Some(new) = change(old.clone()) else { return Ok(old) };
+            let is_written = match found {
+                Some((value, revision)) => {
+                    let mut whole: Value = decode(kind, &value)?;
+                    json_patch::merge(&mut whole, &json!(new));
+                    self.update(kind, name, &whole, revision).await?
+                }
+                None => self.create(kind, name, &new, None).await?,
+            };
+            if is_written {
+                return Ok(Some(new));
+            }
+            // Many people of one group sign in at once.
+            let [random, ..] = random_bytes();
+            tokio::time::sleep(Duration::from_micros(u64::from(random) * 40 * (attempt + 1))).await;
+        }
+        Err(StoreError::Contended(kind))
     }
 
     /// Creates the object or replaces it, with no moment in which it is absent.

@@ -20,6 +20,11 @@ pub enum Kind {
     User,
     Group,
     OAuthClient,
+    Identity,
+    /// A code, or another step of a sign-in.
+    Grant,
+    /// What the store says of itself.
+    Meta,
     Lock,
     /// A running gateway's mark of presence.
     Replica,
@@ -30,7 +35,8 @@ pub enum Kind {
 
 impl Kind {
     /// The kinds whose changes [`Store::watch`] reports.
-    pub const WATCHED: [Self; 5] = [Self::AccessToken, Self::User, Self::Group, Self::Lock, Self::Order];
+    pub const WATCHED: [Self; 6] =
+        [Self::AccessToken, Self::User, Self::Group, Self::Lock, Self::Order, Self::Meta];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -38,6 +44,9 @@ impl Kind {
             Self::User => "User",
             Self::Group => "Group",
             Self::OAuthClient => "OAuthClient",
+            Self::Identity => "Identity",
+            Self::Grant => "Grant",
+            Self::Meta => "Meta",
             Self::Lock => "UserLock",
             Self::Replica => "Replica",
             Self::Order => "Order",
@@ -52,6 +61,9 @@ impl Kind {
             Self::User => "users/",
             Self::Group => "groups/",
             Self::OAuthClient => "oauth/clients/",
+            Self::Identity => "useridentities/",
+            Self::Grant => "propylon/grants/",
+            Self::Meta => "propylon/meta/",
             Self::Lock => "propylon/locks/",
             Self::Replica => "propylon/replicas/",
             Self::Order => "propylon/orders/",

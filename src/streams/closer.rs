@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Admitted;
-use crate::model::{Closure, Refusal, quoted};
+use crate::model::{Closure, Refusal, User, Witness, quoted};
 
 /// Whatever a client wrote is cut to this many characters in a list.
 const MAX_SHOWN: usize = 300;
@@ -65,6 +65,16 @@ impl Closer {
     /// What the client must be told, once the stream has been revoked.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.admitted.record.closure.get()?.refusal.as_ref()
+    }
+
+    /// Take it before [`Self::subject`].
+    pub fn subject_witness(&self) -> Witness {
+        self.admitted.current_caller.witness()
+    }
+
+    /// The user whom policy judges, with the groups that they have now.
+    pub fn subject(&self) -> User {
+        self.admitted.subject(&self.admitted.current_caller.get().user).clone()
     }
 
     /// The first cause is the one that counts.

@@ -14,11 +14,12 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Streams, Summary};
-use crate::runtime::Setup;
+use crate::runtime::{Bucket, Setup};
 use crate::store::{Backend, Directory, Kind, StoreError};
 
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(10);
-const PRESENCE_LIFE: Duration = Duration::from_secs(25);
+/// For this long, a replica that has died or lost the store is reported as missing.
+const PRESENCE_LIFE: Duration = Duration::from_secs(300);
 /// Of an order and its answers.
 const MESSAGE_LIFE: Duration = Duration::from_secs(30);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -26,6 +27,11 @@ const ANSWER_POLL: Duration = Duration::from_millis(25);
 /// A third of the largest value that etcd takes.
 const PAGE_BYTES: usize = 512 << 10;
 const MAX_LISTED: usize = 20_000;
+/// Answers stay in etcd's history, so whoever may list must not be able to fill it. A replica writes
+/// this much at once, and then one unit per interval.
+const BUDGET_UNIT_BYTES: usize = 16 << 10;
+const BUDGET_UNITS: u32 = 2048;
+const BUDGET_INTERVAL: Duration = Duration::from_millis(200);
 const CONCURRENT_ORDERS: usize = 4;
 
 /// Which streams an order is about. An empty part fits all.
@@ -65,13 +71,19 @@ pub struct Fleet {
     /// `None` unless other replicas can reach it.
     store: Option<Backend>,
     turns: Semaphore,
+    budget: Bucket,
 }
 
 impl Fleet {
     pub fn new(streams: Arc<Streams>, directory: Option<&Arc<Directory>>, setup: &mut Setup) -> Arc<Self> {
         let directory = directory.filter(|directory| directory.backend().is_shared());
         let store = directory.map(|directory| directory.backend().clone());
-        let fleet = Arc::new(Self { streams, store, turns: Semaphore::new(CONCURRENT_ORDERS) });
+        let fleet = Arc::new(Self {
+            streams,
+            store,
+            turns: Semaphore::new(CONCURRENT_ORDERS),
+            budget: Bucket::new(BUDGET_INTERVAL, BUDGET_UNITS),
+        });
         if let Some(directory) = directory {
             setup.job(fleet.clone().stay_present(directory.backend().clone()));
             setup.job(fleet.clone().take_orders(directory.backend().clone(), directory.orders()));
@@ -136,6 +148,11 @@ impl Fleet {
                 tracing::warn!(%error, "other replicas cannot list or end this one's streams");
             }
             was_failing = marked.is_err();
+            let outdated = if was_failing { None } else { self.streams.mark.lock().replace(name) };
+            if let Some(outdated) = outdated {
+                // Otherwise it expires.
+                let _ = store.delete(Kind::Replica, &outdated).await;
+            }
             tokio::time::sleep(if was_failing { PRESENCE_INTERVAL / 5 } else { PRESENCE_INTERVAL }).await;
         }
     }
@@ -163,19 +180,28 @@ impl Fleet {
     }
 
     async fn post_answer(&self, store: &Backend, id: &str, whole: Answer) -> Result<(), StoreError> {
-        let (mut pages, mut room) = (vec![Vec::new()], PAGE_BYTES);
+        let (mut pages, mut page) = (Vec::new(), Vec::new());
+        let (mut room, mut credit, mut left_out) = (PAGE_BYTES, BUDGET_UNIT_BYTES / 4, whole.left_out);
         for stream in whole.streams {
             let size = serde_json::to_vec(&stream).map_or(0, |json| json.len());
+            if size > credit && self.budget.take().is_ok() {
+                credit += BUDGET_UNIT_BYTES;
+            }
+            if size > credit {
+                left_out += 1;
+                continue;
+            }
             if size > room {
-                pages.push(Vec::new());
+                pages.push(std::mem::take(&mut page));
                 room = PAGE_BYTES;
             }
-            room = room.saturating_sub(size);
-            pages.last_mut().into_iter().zip([stream]).for_each(|(page, stream)| page.push(stream));
+            (room, credit) = (room.saturating_sub(size), credit - size);
+            page.push(stream);
         }
+        pages.push(page);
         let count = pages.len();
         for (number, streams) in pages.into_iter().enumerate().rev() {
-            let page = Answer { streams, pages: count, left_out: whole.left_out };
+            let page = Answer { streams, pages: count, left_out };
             store
                 .create(
                     Kind::Answer,
@@ -189,11 +215,24 @@ impl Fleet {
     }
 }
 
+impl Streams {
+    /// Takes this replica's mark away, so that the others do not wait for its answers.
+    pub async fn leave(&self, store: &Backend) {
+        let mark = self.mark.lock().take();
+        if let Some(mark) = mark {
+            let _ = store.delete(Kind::Replica, &mark).await;
+        }
+    }
+}
+
 impl Report {
     fn add(&mut self, replica: &str, answer: Answer) {
         self.streams.extend(answer.streams);
         if answer.left_out > 0 {
-            self.gaps.push(format!("replica {replica} has {} more; select by spec.user", answer.left_out));
+            self.gaps.push(format!(
+                "replica {replica} left out {} streams; select by spec.user, or list less often",
+                answer.left_out
+            ));
         }
     }
 }

@@ -7,13 +7,15 @@ use crate::authn::Authenticate;
 use crate::authz::Chain;
 use crate::impersonation;
 use crate::locks::Locks;
-use crate::model::{BearerToken, Call, Grounds, Identity, Record, Refusal, RequestInfo, User};
-use crate::runtime::Readiness;
+use crate::model::{BearerToken, Call, Grounds, Identity, Record, Refusal, RequestInfo, User, Validity};
+use crate::runtime::Watched;
 
 /// All that a stream was admitted on.
 pub struct Admitted {
     pub record: Arc<Record>,
     pub caller: Arc<Identity>,
+    /// Whom the credential named when it could last be checked.
+    pub current_caller: Arc<Watched<Arc<Identity>>>,
     pub info: Arc<RequestInfo>,
     token: Option<BearerToken>,
     /// What `Impersonate-*` asked for, and the user that came of it.
@@ -27,11 +29,17 @@ impl Admitted {
         Self {
             record: exchange.record.clone(),
             caller: call.caller.clone(),
+            current_caller: Watched::new(call.caller.clone()),
             info: call.info.clone(),
             token: exchange.token.as_ref().map(BearerToken::detached),
             impersonation: exchange.impersonation.clone().zip(call.impersonated.clone()),
             is_upgrade: exchange.upgrade.is_some(),
         }
+    }
+
+    /// The user whom policy judges.
+    pub fn subject<'s>(&'s self, caller: &'s User) -> &'s User {
+        self.impersonation.as_ref().map_or(caller, |(_, target)| target)
     }
 }
 
@@ -40,7 +48,9 @@ pub struct Judge {
     pub authenticate: Arc<Authenticate>,
     pub locks: Arc<Locks>,
     pub chain: Arc<Chain>,
-    pub readiness: Readiness,
+    pub max_staleness: Duration,
+    /// How often the upstream is asked whether it has come to deny a stream. Zero is never.
+    pub review_interval: Duration,
     /// Whether shells and logs end with their credential's lifetime, as watches do.
     pub ends_all_on_expiry: bool,
 }
@@ -55,6 +65,18 @@ impl Judge {
             .await
     }
 
+    pub fn locks(&self, stream: &Admitted, validity: &mut Validity) -> Result<(), Refusal> {
+        let caller = &stream.caller.user;
+        [caller, stream.subject(caller)]
+            .iter()
+            .try_for_each(|user| self.locks.recheck(user, &stream.info, validity))
+    }
+
+    /// Passes unless the upstream denies the stream outright, as only its webhooks can.
+    pub async fn veto(&self, stream: &Admitted, caller: &User, grounds: &mut Grounds) -> Result<(), Refusal> {
+        self.chain.upstream_veto(stream.subject(caller), &stream.info, self.review_interval, grounds).await
+    }
+
     /// Passes if `caller` may still do what the stream does. One question that gets no answer does not
     /// hide the refusal of another.
     pub async fn access(
@@ -63,10 +85,8 @@ impl Judge {
         caller: &User,
         grounds: &mut Grounds,
     ) -> Result<(), Refusal> {
-        let subject = stream.impersonation.as_ref().map_or(caller, |(_, target)| target);
-        for user in [caller, subject] {
-            self.locks.recheck(user, &stream.info, &mut grounds.validity)?;
-        }
+        let subject = stream.subject(caller);
+
         let rights = stream.impersonation.iter().flat_map(|(asked, _)| impersonation::permissions(asked));
         let rights: Vec<RequestInfo> = rights.collect();
         let mut questions = vec![(subject, &*stream.info, stream.is_upgrade)];
@@ -81,8 +101,9 @@ impl Judge {
         doubt
     }
 
-    /// How much longer a stream may stay open unverified, if the doubt begins now.
-    pub fn patience(&self) -> Duration {
-        self.readiness.trusted_for()
+    /// How much longer a stream may stay open unverified, if the doubt begins now. Where the answer came
+    /// from the cluster's mirrors, the time for which those have been cut off counts.
+    pub fn patience(&self, rests_on_mirrors: bool) -> Duration {
+        self.chain.trusted_for().filter(|_| rests_on_mirrors).unwrap_or(self.max_staleness)
     }
 }

@@ -51,6 +51,8 @@ type Key = (Kind, u64);
 pub struct Streams {
     /// Names this process among those that share a store.
     replica: String,
+    /// The name of its latest mark of presence there.
+    mark: Mutex<Option<String>>,
     bench: Arc<Bench>,
     recent_orders: Mutex<VecDeque<String>>,
     metrics: Arc<Metrics>,
@@ -86,6 +88,7 @@ impl Streams {
                 host.as_deref().unwrap_or("gateway"),
                 uuid::Uuid::new_v4().to_string()
             ),
+            mark: Mutex::default(),
             bench: Watched::new(None),
             recent_orders: Mutex::default(),
             metrics: metrics.clone(),

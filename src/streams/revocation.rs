@@ -11,37 +11,41 @@ use tokio::time::{Instant, sleep_until};
 
 use super::judge::{Admitted, Judge};
 use crate::authz::{SETTLING_TIME, unsettled_life};
-use crate::model::{CredentialKind, Grounds, Identity, Refusal, Validity, instant_of, unix_now};
+use crate::model::{CredentialKind, Grounds, Refusal, Validity, instant_of, unix_now};
 use crate::runtime::Watched;
 
 /// The least time between two checks that no change has called for.
 const PAUSE: Duration = Duration::from_millis(250);
+
+const MAX_PAUSE_IN_DOUBT: Duration = Duration::from_secs(4);
 
 /// The judge of the configuration in force.
 pub type Bench = Watched<Option<Arc<Judge>>>;
 
 /// Completes, with the reason, when the stream may no longer be open.
 pub async fn revoked(stream: &Admitted, bench: &Bench) -> Refusal {
-    let watch = Watch { stream, bench, caller: Watched::new(stream.caller.clone()) };
-    // Side by side, so that an upstream that is slow to answer one does not hold up the other.
+    let watch = Watch { stream, bench };
+    // Side by side, so that an upstream that is slow to answer one does not hold up another.
     tokio::select! {
         biased;
         refusal = watch.follow(Aspect::Credential) => refusal,
+        refusal = watch.follow(Aspect::Locks) => refusal,
         refusal = watch.follow(Aspect::Access) => refusal,
+        refusal = watch.follow(Aspect::Veto) => refusal,
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Aspect {
     Credential,
+    Locks,
     Access,
+    Veto,
 }
 
 struct Watch<'w> {
     stream: &'w Admitted,
     bench: &'w Bench,
-    /// Whom the credential named when it could last be checked.
-    caller: Arc<Watched<Arc<Identity>>>,
 }
 
 impl Watch<'_> {
@@ -50,7 +54,8 @@ impl Watch<'_> {
         let mut last_change = Instant::now();
         let mut benefit_of_doubt = None;
         loop {
-            let mut grounds = Grounds::default();
+            let (mut grounds, began) =
+                (Grounds { is_for_stream: true, ..Grounds::default() }, Instant::now());
             grounds.validity.rests_on(self.bench.witness());
             let Some(judge) = Option::clone(&self.bench.get()) else {
                 return Refusal::unavailable("the gateway has not started");
@@ -66,7 +71,7 @@ impl Watch<'_> {
                 Ok(()) => {
                     benefit_of_doubt = None;
                     // The upstream may not yet have seen the change that we have.
-                    let may_lag = grounds.is_unsettled && now < last_change + SETTLING_TIME;
+                    let may_lag = grounds.is_unsettled && began < last_change + SETTLING_TIME;
                     if may_lag {
                         Some(now + unsettled_life(now - last_change))
                     } else {
@@ -75,12 +80,22 @@ impl Watch<'_> {
                 }
                 Err(refusal) if !refusal.is_doubt() => return refusal,
                 Err(refusal) => {
-                    if now >= *benefit_of_doubt.get_or_insert_with(|| now + judge.patience()) {
+                    let kind = self.stream.caller.kind;
+                    let rests_on_mirrors =
+                        aspect == Aspect::Access || kind == CredentialKind::ServiceAccountToken;
+                    let (since, patience) =
+                        *benefit_of_doubt.get_or_insert_with(|| (now, judge.patience(rests_on_mirrors)));
+                    if now >= since + patience {
                         return refusal;
                     }
-                    // Its recovery may be as late as any change.
-                    last_change = now;
-                    Some(now + 2 * PAUSE)
+                    // A store that is out of reach is not even asked, so there is nothing to spare it.
+                    let is_store = aspect == Aspect::Credential && kind == CredentialKind::OAuthToken;
+                    let pause = if is_store {
+                        PAUSE
+                    } else {
+                        jittered((now - since).clamp(PAUSE, MAX_PAUSE_IN_DOUBT))
+                    };
+                    Some((now + pause).min(since + patience))
                 }
             };
             drop(judge);
@@ -95,12 +110,23 @@ impl Watch<'_> {
     }
 
     async fn check(&self, aspect: Aspect, judge: &Judge, grounds: &mut Grounds) -> Result<(), Refusal> {
-        if let Aspect::Access = aspect {
-            grounds.validity.rests_on(self.caller.witness());
-            let caller = Arc::clone(&**self.caller.get());
-            return judge.access(self.stream, &caller.user, grounds).await;
+        if aspect == Aspect::Locks {
+            return judge.locks(self.stream, &mut grounds.validity);
         }
-        let known = Arc::clone(&**self.caller.get());
+        if aspect != Aspect::Credential {
+            grounds.validity.rests_on(self.stream.current_caller.witness());
+            let caller = Arc::clone(&**self.stream.current_caller.get());
+            return match aspect {
+                Aspect::Veto if self.stream.record.received.elapsed() < judge.review_interval => {
+                    // The upstream has only just let the request through.
+                    grounds.renew_by((self.stream.record.received + judge.review_interval).into());
+                    Ok(())
+                }
+                Aspect::Veto => judge.veto(self.stream, &caller.user, grounds).await,
+                _ => judge.access(self.stream, &caller.user, grounds).await,
+            };
+        }
+        let known = Arc::clone(&**self.stream.current_caller.get());
         // It counts even while nothing can be asked.
         known.validity.expiry().into_iter().for_each(|second| grounds.validity.expires_at(second));
         let caller = judge.credential(self.stream, &known).await?;
@@ -112,10 +138,15 @@ impl Watch<'_> {
             grounds.renew_by(if is_extended_by_use { end - margin } else { end });
         }
         if (&caller.user, caller.validity.expiry()) != (&known.user, known.validity.expiry()) {
-            self.caller.set(caller);
+            self.stream.current_caller.set(caller);
         }
         Ok(())
     }
+}
+
+/// Between half and the whole, so that streams that doubt together do not ask together.
+fn jittered(pause: Duration) -> Duration {
+    pause / 2 + pause * u32::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512
 }
 
 /// Gives a slow check up when something changes or expires that the last one rested on.

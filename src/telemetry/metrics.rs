@@ -35,6 +35,7 @@ pub struct Metrics {
     admission_duration: Histograms<Labels<3>>,
     cache_lookups: Family<Labels<2>, Counter>,
     reloads: Family<Labels<1>, Counter>,
+    sign_ins: Family<Labels<1>, Counter>,
     retries: Family<Labels<1>, Counter>,
     mirror_age: Family<Labels<1>, Gauge>,
     open_streams: Family<Labels<1>, Gauge>,
@@ -83,6 +84,7 @@ impl Default for Metrics {
             ),
             cache_lookups: add(r, "cache_lookups", "Cache hits and misses", Family::default()),
             reloads: add(r, "reloads", "Reloads of files and of the configuration", Family::default()),
+            sign_ins: add(r, "sign_ins", "Attempts to sign in", Family::default()),
             retries: add(r, "upstream_retries", "Requests sent again", Family::default()),
             mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off", Family::default()),
             open_streams: add(
@@ -184,6 +186,10 @@ impl Metrics {
 
     pub fn count_reload(&self, succeeded: bool) {
         self.reloads.get_or_create(&[("result", if succeeded { "success" } else { "failure" })]).inc();
+    }
+
+    pub fn count_sign_in(&self, result: &'static str) {
+        self.sign_ins.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn count_retry(&self, cause: &'static str) {

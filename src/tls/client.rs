@@ -42,3 +42,10 @@ pub fn trusted(file: Option<&File>, faults: &mut Faults) -> Option<Arc<RootCertS
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     Some(Arc::new(roots))
 }
+
+/// For a protocol other than HTTP.
+pub fn without_alpn(roots: Arc<RootCertStore>) -> Result<Arc<ClientConfig>, rustls::Error> {
+    let builder =
+        ClientConfig::builder_with_provider(super::provider()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+}

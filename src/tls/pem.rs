@@ -1,5 +1,6 @@
 //! PEM files as people save them: any key encoding, with text between the blocks.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::RootCertStore;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -66,6 +67,11 @@ pub fn certificates(file: &File, faults: &mut Faults) -> Option<Vec<CertificateD
         file.check(faults, parsed.map_err(|error| format!("certificate {} is damaged: {error}", index + 1)))?;
     }
     Some(certificates)
+}
+
+pub fn encode_certificate(certificate: &CertificateDer<'_>) -> String {
+    let lines: String = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }
 
 pub fn roots(file: &File, faults: &mut Faults) -> Option<RootCertStore> {

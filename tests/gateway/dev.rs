@@ -15,8 +15,14 @@ use workspace::{Process, Workspace, eventually};
 
 const LOOPBACK: &str = "0100007F";
 const BARE_CONTROL_PLANE: [&str; 3] = ["etcd", "kube-apiserver", "kubectl"];
-const SECRETS: [&str; 5] =
-    ["pki/ca.key", "pki/sa.key", "pki/gateway/developer.key", "developer.token", "developer.header"];
+const SECRETS: [&str; 6] = [
+    "pki/ca.key",
+    "pki/sa.key",
+    "pki/gateway/developer.key",
+    "developer.token",
+    "developer.header",
+    "developer.password",
+];
 
 #[track_caller]
 fn assert_each_contains(outputs: &[String], expected: &[&str]) {
@@ -132,7 +138,16 @@ fn the_printed_lines_work_on_the_echo_upstream() {
     let dev = workspace.ready_dev(&["--echo"]);
     assert_eq!(dev.children(), []);
     let (admin, developer) = (r#""username":"admin""#, r#""username":"developer""#);
-    let expected = ["[admins ", admin, "[developers ", developer, "user:full", "ADDED Echo developer", "ok"];
+    let expected = [
+        "[admins ",
+        admin,
+        "[developers ",
+        developer,
+        "user:full",
+        "ADDED Echo developer",
+        "Signed in as developer",
+        "ok",
+    ];
     assert_each_contains(&workspace.paste(&dev), &expected);
     workspace.kubectl("developer.kubeconfig", "get --raw /api/v1/secrets").fails(1, "Forbidden");
 
@@ -155,8 +170,16 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
     let workspace = Workspace::with_tools(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
     let developer = |arguments| workspace.kubectl("developer.kubeconfig", arguments);
     let dev = workspace.ready_dev(&[]);
-    let expected =
-        ["[admins ", "sandbox", "[developers ", "ca.crt", "ConfigMapList", "ADDED ConfigMap welcome", "ok"];
+    let expected = [
+        "[admins ",
+        "sandbox",
+        "[developers ",
+        "ca.crt",
+        "ConfigMapList",
+        "ADDED ConfigMap welcome",
+        "Signed in as developer",
+        "ok",
+    ];
     eventually("the controllers run", || developer("get configmaps").succeeds().contains("ca.crt"));
     assert_each_contains(&workspace.paste(&dev), &expected);
     assert_eq!(dev.listening_hosts(), [LOOPBACK; 5]);

@@ -1,7 +1,8 @@
-//! Finds an issuer's keys by OpenID Connect discovery.
+//! Finds an issuer's keys and endpoints by OpenID Connect discovery.
 
 use std::sync::Arc;
 
+use http::uri::PathAndQuery;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -14,71 +15,114 @@ use crate::telemetry::Metrics;
 use crate::upstream::{Credential, Credentials, Endpoint};
 
 #[derive(Deserialize)]
-struct Document {
+pub struct Document {
     issuer: String,
     jwks_uri: String,
+    #[serde(default)]
+    pub authorization_endpoint: String,
+    #[serde(default)]
+    pub token_endpoint: String,
+    #[serde(default)]
+    pub userinfo_endpoint: String,
+    #[serde(default)]
+    pub scopes_supported: Vec<String>,
+    #[serde(default)]
+    pub token_endpoint_auth_methods_supported: Vec<String>,
 }
 
-struct Discovery {
-    issuer: String,
+pub struct Discovery {
+    pub issuer: String,
     url: String,
     trust: Arc<Watched<Credential>>,
     metrics: Arc<Metrics>,
 }
 
-/// An issuer that is down affects only its own tokens, so it has no part in readiness.
+/// The keys of an entry of `authentication.jwt`.
 pub fn keys(config: &config::Issuer, field: &str, setup: &mut Setup) -> Option<KeySet> {
-    let mut check_url = |key: &str, url: &str| {
-        let is_plain = Endpoint::parse(url, None).is_ok_and(|(endpoint, _)| endpoint.is_tls())
-            && !url.contains(['?', '#']);
-        if !is_plain {
-            setup.faults.add(format!("{field}.{key}"), "must be an https URL with no query or fragment");
-        }
-    };
-    check_url("url", &config.url);
-    let url = if config.discovery_url.is_empty() {
-        format!("{}/.well-known/openid-configuration", config.url.trim_end_matches('/'))
-    } else {
-        check_url("discoveryURL", &config.discovery_url);
-        config.discovery_url.clone()
-    };
-    let origin = format!("{} {url} {}", config.url, config.certificate_authority);
+    let elsewhere = Some(config.discovery_url.as_str()).filter(|url| !url.is_empty());
+    elsewhere.iter().for_each(|url| check_url(url, &format!("{field}.discoveryURL"), setup));
     let authority = Some(&config.certificate_authority).filter(|pem| !pem.is_empty());
     let authority =
         authority.map(|pem| Source::inline(format!("{field}.certificateAuthority"), pem.clone().into()));
-    let trust = Credentials { authority, ..Credentials::default() }.follow("authentication.jwt", setup)?;
-    let discovery =
-        Arc::new(Discovery { issuer: config.url.clone(), url, trust, metrics: setup.metrics.clone() });
+    let discovery = Discovery::new(
+        &config.url,
+        &format!("{field}.url"),
+        elsewhere,
+        authority,
+        "authentication.jwt",
+        setup,
+    )?;
+    Some(discovery.keys(format!("{} {} {}", config.url, discovery.url, config.certificate_authority), setup))
+}
 
-    let (issuer, mut last) = (config.url.clone(), None);
-    let report = move |fetched: Result<(), String>| {
-        match &fetched {
-            _ if last.as_ref() == Some(&fetched) => {}
-            Ok(()) => tracing::info!(issuer, "fetched the issuer's keys"),
-            Err(cause) => {
-                tracing::warn!(issuer, cause, "cannot fetch the issuer's keys; any known ones stay in force")
-            }
-        }
-        last = Some(fetched);
-    };
-    Some(KeySet::fetched(origin, setup, move || discovery.clone().fetch(), report))
+fn check_url(url: &str, field: &str, setup: &mut Setup) {
+    if !Endpoint::parse(url, None).is_ok_and(|(endpoint, _)| endpoint.is_tls()) || url.contains(['?', '#']) {
+        setup.faults.add(field, "must be an https URL with no query or fragment");
+    }
 }
 
 impl Discovery {
-    async fn fetch(self: Arc<Self>) -> Result<Jwks, String> {
+    /// `elsewhere` is the document's URL, if it is not under the issuer's.
+    pub fn new(
+        issuer: &str,
+        field: &str,
+        elsewhere: Option<&str>,
+        authority: Option<Source>,
+        section: &'static str,
+        setup: &mut Setup,
+    ) -> Option<Arc<Self>> {
+        check_url(issuer, field, setup);
+        let usual = || format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        Some(Arc::new(Self {
+            issuer: issuer.to_owned(),
+            url: elsewhere.map_or_else(usual, str::to_owned),
+            trust: Credentials { authority, ..Credentials::default() }.follow(section, setup)?,
+            metrics: setup.metrics.clone(),
+        }))
+    }
+
+    /// An issuer that is down affects only its own tokens, so it has no part in readiness.
+    pub fn keys(self: &Arc<Self>, origin: String, setup: &mut Setup) -> KeySet {
+        let (discovery, issuer, mut last) = (self.clone(), self.issuer.clone(), None);
+        let report = move |fetched: Result<(), String>| {
+            match &fetched {
+                _ if last.as_ref() == Some(&fetched) => {}
+                Ok(()) => tracing::info!(issuer, "fetched the issuer's keys"),
+                Err(cause) => {
+                    tracing::warn!(
+                        issuer,
+                        cause,
+                        "cannot fetch the issuer's keys; any known ones stay in force"
+                    )
+                }
+            }
+            last = Some(fetched);
+        };
+        KeySet::fetched(origin, setup, move || discovery.clone().fetch(), report)
+    }
+
+    pub async fn document(&self) -> Result<Document, String> {
         let document: Document = self.get(&self.url).await?;
         if document.issuer != self.issuer {
             return Err(format!("{} names the issuer {:.200}", self.url, format!("{:?}", document.issuer)));
         }
-        self.get(&document.jwks_uri).await
+        Ok(document)
+    }
+
+    async fn fetch(self: Arc<Self>) -> Result<Jwks, String> {
+        self.get(&self.document().await?.jwks_uri).await
     }
 
     async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<T, String> {
+        let (api, target) = self.server_of(url)?;
+        api.get(target.as_str()).await.map_err(|error| format!("{url:.200}: {error}"))
+    }
+
+    pub fn server_of(&self, url: &str) -> Result<(Api, PathAndQuery), String> {
         let (endpoint, target) = Endpoint::parse(url, None).map_err(|why| format!("{url:.200} {why}"))?;
         if !endpoint.is_tls() {
             return Err(format!("{url:.200} is not https"));
         }
-        let api = Api::outside(endpoint, self.trust.clone(), self.metrics.clone());
-        api.get(target.as_str()).await.map_err(|error| format!("{url:.200}: {error}"))
+        Ok((Api::outside(endpoint, self.trust.clone(), self.metrics.clone()), target))
     }
 }

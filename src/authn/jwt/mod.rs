@@ -2,9 +2,12 @@
 
 mod cel;
 mod discovery;
+mod id_tokens;
 mod mapping;
 
 use async_trait::async_trait;
+pub use discovery::Document as OpenIdDocument;
+pub use id_tokens::IdTokens;
 use mapping::Mapping;
 
 use super::Failure;

@@ -9,7 +9,7 @@ use super::{Rbac, Sources};
 use crate::model::{Epoch, Epochs, RequestInfo, User, Validity};
 use crate::runtime::Watched;
 
-/// A user in more groups than this is cheaper to check on every change than to follow group by group.
+/// A user in more groups than this is followed by any binding of a group, rather than group by group.
 const MAX_FOLLOWED_GROUPS: usize = 32;
 
 pub struct ClusterChanges {
@@ -60,7 +60,11 @@ pub(super) fn of_role(namespace: &str, name: &str) -> String {
 /// The binding itself, and each of its subjects in its namespace.
 pub(super) fn of_binding(binding: &Binding) -> Vec<String> {
     let subjects = binding.principals().map(|(_, kind, name)| of_subject(&binding.namespace, kind, &name));
-    subjects.chain([of_binding_alone(binding)]).collect()
+    let has_group = binding.principals().any(|(_, kind, _)| kind == Principal::Group);
+    subjects
+        .chain([of_binding_alone(binding)])
+        .chain(has_group.then(|| of_any_group(&binding.namespace)))
+        .collect()
 }
 
 fn of_binding_alone(binding: &Binding) -> String {
@@ -69,6 +73,10 @@ fn of_binding_alone(binding: &Binding) -> String {
 
 fn of_bound_role(binding: &Binding) -> String {
     of_role(if binding.role.kind == "Role" { &binding.namespace } else { "" }, &binding.role.name)
+}
+
+fn of_any_group(namespace: &str) -> String {
+    format!("groups {namespace}")
 }
 
 fn of_subject(namespace: &str, kind: Principal, name: &str) -> String {
@@ -88,7 +96,7 @@ impl Rbac {
         let _ = self.with_sources(|sources| (names, is_granted) = relevant(sources, user, info));
         names.iter().for_each(|name| validity.rests_on(self.changes.each.witness(name)));
         // A change in the meantime may have come before the witness that it would have broken.
-        if !any.holds() || (!is_granted && user.groups.len() > MAX_FOLLOWED_GROUPS) {
+        if !any.holds() {
             validity.rests_on(any);
         }
         is_granted
@@ -113,7 +121,9 @@ fn relevant(sources: Sources<'_>, user: &User, info: &RequestInfo) -> (Vec<Strin
     let mut names: Vec<_> =
         sources.grants(user, &info.namespace).map(|(grant, _)| of_bound_role(&grant.binding)).collect();
     for namespace in ["", &info.namespace] {
-        let groups = user.groups.iter().take(MAX_FOLLOWED_GROUPS).map(|group| (Principal::Group, group));
+        let has_many = user.groups.len() > MAX_FOLLOWED_GROUPS;
+        names.extend(has_many.then(|| of_any_group(namespace)));
+        let groups = user.groups.iter().filter(|_| !has_many).map(|group| (Principal::Group, group));
         let subjects = groups.chain([(Principal::User, &user.name)]);
         names.extend(subjects.map(|(kind, name)| of_subject(namespace, kind, name)));
     }

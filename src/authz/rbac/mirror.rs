@@ -29,7 +29,8 @@ struct Metadata {
     name: String,
 }
 
-trait Part: Clone + Default + Send + 'static {
+trait Part: Clone + Send + 'static {
+    fn empty() -> Self;
     fn add(&mut self, object: Object);
 
     fn remove(&mut self, key: &str);
@@ -38,6 +39,10 @@ trait Part: Clone + Default + Send + 'static {
 }
 
 impl Part for Roles {
+    fn empty() -> Self {
+        Self::default()
+    }
+
     fn add(&mut self, Object { metadata, rules, .. }: Object) {
         self.put(key(&metadata.namespace, &metadata.name), rules);
     }
@@ -52,6 +57,10 @@ impl Part for Roles {
 }
 
 impl Part for Bindings {
+    fn empty() -> Self {
+        Self::searchable_across_namespaces()
+    }
+
     fn supports(&self, Metadata { namespace, name }: &Metadata) -> Vec<String> {
         self.get(&key(namespace, name)).map(changes::of_binding).unwrap_or_default()
     }
@@ -96,11 +105,11 @@ fn publisher<P: Part>(
     changes: &Arc<ClusterChanges>,
     place: fn(&mut Policy) -> &mut P,
 ) -> impl FnMut(Change<Object>) + Send + use<P> {
-    let (policy, changes, mut part) = (policy.clone(), changes.clone(), P::default());
+    let (policy, changes, mut part) = (policy.clone(), changes.clone(), P::empty());
     move |change| {
         let touched = match change {
             Change::Reset(all) => {
-                part = P::default();
+                part = P::empty();
                 all.into_iter().for_each(|object| part.add(object));
                 None
             }

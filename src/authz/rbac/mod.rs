@@ -4,6 +4,7 @@ mod aggregation;
 mod changes;
 mod files;
 mod mirror;
+mod namespaces;
 mod policy;
 mod survey;
 

@@ -175,27 +175,32 @@ impl Display for Grant {
     }
 }
 
+type Grants = QuickMap<u64, Arc<Vec<Arc<Grant>>>>;
+
 #[derive(Clone, Default)]
 pub struct Bindings {
     by_key: imbl::HashMap<String, Arc<Binding>>,
     /// Keyed by a hash, so that a lookup allocates nothing. Every hit is compared in full.
-    by_subject: QuickMap<u64, Arc<Vec<Arc<Grant>>>>,
+    by_subject: Grants,
+    /// The same without the namespace. Only the cluster's bindings need it, for projects.
+    across_namespaces: Option<Grants>,
     hasher: foldhash::quality::RandomState,
 }
 
 impl Bindings {
+    pub fn searchable_across_namespaces() -> Self {
+        Self { across_namespaces: Some(Grants::default()), ..Self::default() }
+    }
+
     pub fn put(&mut self, binding: Binding) {
         let key = key(&binding.namespace, &binding.name);
         self.delete(&key);
         let binding = Arc::new(binding);
         for (subject, kind, principal) in binding.principals() {
-            let grants = self.by_subject.entry(self.slot(&binding.namespace, kind, &principal)).or_default();
-            Arc::make_mut(grants).push(Arc::new(Grant {
-                binding: binding.clone(),
-                subject,
-                kind,
-                principal,
-            }));
+            let grant = Arc::new(Grant { binding: binding.clone(), subject, kind, principal });
+            for (index, slot) in self.places(&binding.namespace, kind, &grant.principal) {
+                Arc::make_mut(index.entry(slot).or_default()).push(grant.clone());
+            }
         }
         self.by_key.insert(key, binding);
     }
@@ -207,27 +212,49 @@ impl Bindings {
     pub fn delete(&mut self, key: &str) {
         let Some(binding) = self.by_key.remove(key) else { return };
         for (_, kind, principal) in binding.principals() {
-            let slot = self.slot(&binding.namespace, kind, &principal);
-            if let Some(grants) = self.by_subject.get_mut(&slot) {
-                Arc::make_mut(grants).retain(|grant| !Arc::ptr_eq(&grant.binding, &binding));
-                if grants.is_empty() {
-                    self.by_subject.remove(&slot);
+            for (index, slot) in self.places(&binding.namespace, kind, &principal) {
+                if let Some(grants) = index.get_mut(&slot) {
+                    Arc::make_mut(grants).retain(|grant| !Arc::ptr_eq(&grant.binding, &binding));
+                    if grants.is_empty() {
+                        index.remove(&slot);
+                    }
                 }
             }
         }
     }
 
+    /// Each index, with the slot in it for a subject.
+    fn places<'b>(
+        &'b mut self,
+        namespace: &str,
+        kind: Principal,
+        name: &str,
+    ) -> impl Iterator<Item = (&'b mut Grants, u64)> + use<'b> {
+        let (here, anywhere) = (self.slot(namespace, kind, name), self.slot("", kind, name));
+        let across = self.across_namespaces.as_mut().map(|index| (index, anywhere));
+        std::iter::once((&mut self.by_subject, here)).chain(across)
+    }
+
     fn naming<'p>(&'p self, user: &'p User, namespace: &'p str) -> impl Iterator<Item = &'p Arc<Grant>> {
+        self.find(&self.by_subject, user, namespace).filter(move |grant| grant.binding.namespace == namespace)
+    }
+
+    pub fn naming_anywhere<'p>(&'p self, user: &'p User) -> impl Iterator<Item = &'p Arc<Grant>> {
+        self.across_namespaces.iter().flat_map(move |index| self.find(index, user, ""))
+    }
+
+    fn find<'p>(
+        &'p self,
+        index: &'p Grants,
+        user: &'p User,
+        namespace: &'p str,
+    ) -> impl Iterator<Item = &'p Arc<Grant>> {
         let groups = user.groups.iter().map(|group| (Principal::Group, group));
-        let principals = std::iter::once((Principal::User, &user.name))
-            .chain(groups)
-            .take_while(|_| !self.by_key.is_empty());
+        let principals =
+            std::iter::once((Principal::User, &user.name)).chain(groups).take_while(|_| !index.is_empty());
         principals.flat_map(move |(kind, name)| {
-            let grants =
-                self.by_subject.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
-            grants.iter().filter(move |grant| {
-                grant.kind == kind && grant.principal == *name && grant.binding.namespace == namespace
-            })
+            let grants = index.get(&self.slot(namespace, kind, name)).map_or(&[][..], |grants| grants);
+            grants.iter().filter(move |grant| grant.kind == kind && grant.principal == *name)
         })
     }
 

@@ -1,16 +1,17 @@
 //! OpenShift's JSON. Go writes `null` for what is empty, so every field is optional.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{DecodeError, Kind, check_kind, check_lifetime};
-use crate::model::stored::{AccessToken, Group, OAuthClient, StoredUser};
+use crate::model::stored::{AccessToken, Group, OAuthClient, StoredUser, USER_API};
 
 const OAUTH_API: &str = "oauth.openshift.io/v1";
-const USER_API: &str = "user.openshift.io/v1";
 const INACTIVITY_TIMEOUT: &str = "inactivityTimeoutSeconds";
+
+const LAST_USED: &str = "access.propylon.internal/last-used";
 
 #[derive(Deserialize)]
 struct Header {
@@ -25,6 +26,18 @@ struct Metadata {
     uid: Option<String>,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "access.propylon.internal/parent", skip_serializing_if = "String::is_empty")]
+    parent: String,
+    #[serde(rename = "access.propylon.internal/description", skip_serializing_if = "String::is_empty")]
+    description: String,
+    #[serde(rename = "access.propylon.internal/last-used", skip_serializing_if = "Option::is_none")]
+    last_used: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -37,6 +50,8 @@ struct TokenFields {
     #[serde(rename = "userUID")]
     user_uid: Option<String>,
     inactivity_timeout_seconds: Option<i32>,
+    #[serde(rename = "redirectURI")]
+    redirect_uri: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +68,7 @@ struct ClientFields {
 pub fn token(text: &[u8]) -> Result<AccessToken, DecodeError> {
     let metadata = metadata(text, Kind::AccessToken)?;
     let fields: TokenFields = parse(text)?;
+    let Annotations { parent, description, last_used } = metadata.annotations.unwrap_or_default();
     Ok(AccessToken {
         name: metadata.name.unwrap_or_default(),
         created: metadata.creation_timestamp.map_or(0, Timestamp::as_second),
@@ -63,6 +79,10 @@ pub fn token(text: &[u8]) -> Result<AccessToken, DecodeError> {
         user_name: fields.user_name.unwrap_or_default(),
         user_uid: fields.user_uid.unwrap_or_default(),
         inactivity_timeout_seconds: fields.inactivity_timeout_seconds.unwrap_or_default(),
+        redirect_uri: fields.redirect_uri.unwrap_or_default(),
+        parent,
+        description,
+        last_used: last_used.map(Timestamp::as_second),
     })
 }
 
@@ -88,8 +108,25 @@ pub fn with_inactivity_timeout(text: &[u8], seconds: i32) -> Result<Vec<u8>, Dec
     Ok(Value::Object(object).to_string().into_bytes())
 }
 
+/// `None` for a token that is not in JSON, which we did not issue.
+pub fn with_last_use(text: &[u8], second: i64) -> Option<Vec<u8>> {
+    let mut object = Value::Object(parse(text).ok()?);
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"annotations": {LAST_USED: Timestamp::from_second(second).ok()?}}}),
+    );
+    Some(object.to_string().into_bytes())
+}
+
 /// `None` for a token whose times could not be read back.
 pub fn encode_token(token: &AccessToken) -> Option<Vec<u8>> {
+    Some(token_object(token)?.to_string().into_bytes())
+}
+
+pub fn token_object(token: &AccessToken) -> Option<Value> {
+    let last_used = token.last_used.and_then(|second| Timestamp::from_second(second).ok());
+    let annotations =
+        Annotations { parent: token.parent.clone(), description: token.description.clone(), last_used };
     check_lifetime(token).ok()?;
     let created = Timestamp::from_second(token.created).ok()?.to_string();
     let object = json!({
@@ -99,15 +136,17 @@ pub fn encode_token(token: &AccessToken) -> Option<Vec<u8>> {
             "name": token.name,
             "creationTimestamp": created,
             "deletionTimestamp": token.deleting.then_some(&created),
+            "annotations": annotations,
         },
         "clientName": token.client_name,
         "expiresIn": token.expires_in,
         "scopes": token.scopes,
+        "redirectURI": token.redirect_uri,
         "userName": token.user_name,
         "userUID": token.user_uid,
         INACTIVITY_TIMEOUT: token.inactivity_timeout_seconds,
     });
-    Some(object.to_string().into_bytes())
+    Some(object)
 }
 
 pub fn encode_user(name: &str, uid: &str) -> Vec<u8> {

@@ -9,7 +9,7 @@ mod tests;
 
 use std::ops::RangeInclusive;
 
-pub use json::{encode_group, encode_token, encode_user};
+pub use json::{encode_group, encode_token, encode_user, token_object, with_last_use};
 
 use super::raw::Kind;
 use crate::model::stored::{AccessToken, Group, OAuthClient, StoredUser};

@@ -93,6 +93,7 @@ pub fn token(envelope: &[u8]) -> Result<AccessToken, DecodeError> {
         user_name: message.user_name,
         user_uid: message.user_uid,
         inactivity_timeout_seconds: message.inactivity_timeout_seconds,
+        ..AccessToken::default()
     })
 }
 

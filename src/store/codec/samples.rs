@@ -68,7 +68,7 @@ prop_compose! {
     ) -> AccessToken {
         AccessToken {
             name, created, deleting, client_name, expires_in, scopes, user_name, user_uid,
-            inactivity_timeout_seconds,
+            inactivity_timeout_seconds, ..AccessToken::default()
         }
     }
 }

@@ -4,6 +4,7 @@ use redb::{Database, Error, ReadableDatabase, ReadableTable, TableDefinition, Wr
 
 use crate::store::raw::{Cursor, Entry, Kind, PAGE_SIZE, Page, Revision};
 
+/// Of the tables. That of the objects in them is kept as on any back end.
 pub const FORMAT: i64 = 1;
 
 /// Its name and types stay the same in every format, so that any release can read the version.

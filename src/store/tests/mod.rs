@@ -53,6 +53,7 @@ fn token(name: &str) -> AccessToken {
         user_uid: "u1".to_owned(),
         inactivity_timeout_seconds: 300,
         deleting: false,
+        ..AccessToken::default()
     }
 }
 

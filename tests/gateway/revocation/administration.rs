@@ -59,6 +59,15 @@ fn streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows() {
     assert!(admin.propylon(&format!("streams kill {name}"), 1).contains("not found"));
     assert_delivers(&cluster, &namespace, &mut local);
 
+    let mut leaver =
+        cluster.gateway(Mode::FrontProxy, patched(own_prefix, json!({"serving": {"shutdownDelay": "0s"}})));
+    let passing = watch(&leaver.client(&credential), &namespace);
+    until("the third replica is known", || streams_of(&admin, &user).len() == 2);
+    drop(passing);
+    leaver.process.signal(rustix::process::Signal::TERM);
+    leaver.process.wait();
+    assert_eq!(admin.run("get streams").stderr, "");
+
     there.process.kill();
     let partial = admin.run("get streams");
     assert!(partial.stderr.contains("did not answer") && partial.stdout.contains(&user), "{partial:?}");
@@ -158,6 +167,15 @@ fn a_wrong_request_changes_nothing_and_says_why() {
         let message = office.client.post(LOCKS, &lock).send().refused(code);
         assert!(message.contains(why), "{message}");
     }
+    office.client.post(LOCKS, &json!({"spec": {"user": "bob"}})).send().ok();
+    let patch = |steps: Value| {
+        let request = office.client.request(Method::PATCH, &format!("{LOCKS}/bob"));
+        request.header("content-type", "application/json-patch+json").body(steps.to_string()).send()
+    };
+    patch(json!([{"op": "replace", "path": "/spec/reason", "value": "late"}])).ok();
+    patch(json!([{"op": "move", "from": "/spec/user", "path": "/spec"}, {"op": "test", "path": "/x", "value": 1}])).refused(400);
+    assert!(patch(json!([{"op": "add", "path": "/a".repeat(17), "value": 1}])).refused(400).contains("deep"));
+    office.client.delete(&format!("{LOCKS}/bob")).send().ok();
     let guest = office.gateway.client(&Credential::user("guest", &[]));
     guest.post(LOCKS, &json!({"spec": {"user": "alice"}})).send().refused(403);
     office.client.post(STREAMS, &json!({})).send().refused(405);

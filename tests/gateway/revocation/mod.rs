@@ -13,6 +13,7 @@ use crate::support::*;
 fn without_timers() -> Value {
     json!({
         "upstream": {"maxStaleness": "10m"},
+        "streams": {"reviewInterval": "10m"},
         "authentication": {"reviewInterval": "10m"},
         "authorization": {"delegate": {"authorizedTTL": "10m"}},
     })

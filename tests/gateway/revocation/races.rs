@@ -60,6 +60,49 @@ fn a_webhook_is_asked_again_and_its_outage_ends_nothing_before_the_staleness_lim
 }
 
 #[test]
+fn a_lock_does_not_wait_for_a_webhook_that_hangs() {
+    let (upstream, webhook) =
+        (StandIn::start(Mode::Plain), JsonServer::start(|_| json!({"status": {"allowed": true}})));
+    let slow = webhook_config(&webhook, json!({"timeout": "10m", "authorizedTTL": "1s"}));
+    let gateway = upstream.gateway(patched(slow, json!({"store": {"embedded": {}}})));
+    let (_feed, open) = upstream.watch(&gateway.client(&staff_certificate()));
+    webhook.set_health(Health::Hanging);
+    let asked = webhook.calls("").len();
+    until("it is being asked again", || webhook.calls("").len() > asked);
+    gateway.kubectl(&Credential::user("root", &["system:masters"])).propylon("user lock alice", 0);
+    assert!(last_words(open, 403).contains("is locked"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_webhook_of_the_api_servers_that_comes_to_deny_ends_a_stream_that_rbac_allows() {
+    let is_frozen = Arc::new(AtomicBool::new(false));
+    let frozen = is_frozen.clone();
+    let webhook = JsonServer::start(move |call| {
+        let denied = frozen.load(Ordering::SeqCst)
+            && call.body["spec"]["resourceAttributes"]["resource"] == "configmaps";
+        json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "status": {"allowed": false, "denied": denied, "reason": "a freeze"}})
+    });
+    let file = Folder::new("webhook")
+        .write("kubeconfig", webhook.endpoint.kubeconfig(&Credential::None).to_string());
+    let cluster = Cluster::start(&[
+        &format!("--authorization-webhook-config-file={}", file.display()),
+        "--authorization-mode=Webhook",
+        "--authorization-webhook-version=v1",
+        "--authorization-webhook-cache-unauthorized-ttl=1ms",
+    ]);
+    let ((namespace, user), often) = (cluster.tenant(), json!({"streams": {"reviewInterval": "1s"}}));
+    let gateway = cluster.gateway(Mode::FrontProxy, patched(super::without_timers(), often));
+    let mut open = watch(&gateway.client(&Credential::user(&user, &[])), &namespace);
+    let asked = || webhook.calls("").iter().filter(|call| call.body["spec"]["user"] == user).count();
+    let before = asked();
+    until("it is asked again", || asked() > before);
+    super::assert_delivers(&cluster, &namespace, &mut open);
+    is_frozen.store(true, Ordering::SeqCst);
+    assert!(last_words(open, 403).contains("a freeze"));
+}
+
+#[test]
 fn a_token_that_only_the_upstream_knows_is_reviewed_again() {
     let is_good = Arc::new(AtomicBool::new(true));
     let good = is_good.clone();

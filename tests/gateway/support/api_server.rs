@@ -18,12 +18,11 @@ use super::wait::eventually;
 /// In a header of every reply, so that tests can tell its refusals from the gateway's.
 pub const REPLY_MARK: &str = "max-age=1";
 
-const FLAGS: [&str; 15] = [
+const FLAGS: [&str; 14] = [
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
     "--service-cluster-ip-range=10.96.0.0/24",
-    "--authorization-mode=Node,RBAC",
     "--enable-admission-plugins=NodeRestriction",
     // No controller manager makes the default accounts that this plugin waits for.
     "--disable-admission-plugins=ServiceAccount",
@@ -74,7 +73,9 @@ impl ApiServer {
                 file("audit-log-path", &audit_file),
             ])
             .args(keys().iter().map(|key| file("service-account-key-file", &key.public_file)))
-            .args(extra_flags);
+            .args(extra_flags)
+            // The modes of several flags add up, so a test's own come first.
+            .arg("--authorization-mode=Node,RBAC");
         let endpoint = Endpoint { address: port.address(), is_tls: true };
         let mut server = Self { process: Process::spawn(server), endpoint, audit_file, _port: port };
         server.wait_until_ready();

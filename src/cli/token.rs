@@ -1,0 +1,94 @@
+//! `propylon token`.
+
+use clap::Subcommand;
+use http::Method;
+use serde_json::json;
+
+use super::remote::{Options, Remote, path_of};
+use super::user::duration;
+use super::{Failure, print};
+use crate::model::explanation::{GROUP, ROBOT_TOKENS, TOKEN_REQUESTS};
+use crate::model::stored::{OAUTH_GROUP, token_object_name};
+
+const ALL: &str = "oauthaccesstokens";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Mint a token, which is no wider than yours and ends with it at the latest. It is printed once
+    Create {
+        /// What it may do, as in user:info or role:view:NAMESPACE; may be repeated. By default, what yours may
+        #[arg(long = "scope", value_name = "SCOPE", value_delimiter = ',')]
+        scopes: Vec<String>,
+        /// How long it lasts, as in 30m or 720h
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        ttl: Option<String>,
+        /// Make it for the user system:robot:NAME instead, to outlive yours
+        #[arg(long, value_name = "NAME")]
+        robot: Option<String>,
+        /// Shown in lists
+        #[arg(long, value_name = "TEXT")]
+        description: Option<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Show your tokens
+    List {
+        /// Show everyone's
+        #[arg(long)]
+        all: bool,
+        /// Show this user's
+        #[arg(long, value_name = "NAME", conflicts_with = "all")]
+        user: Option<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// End a token, and all that were minted from it
+    Revoke {
+        /// Its name as listed, or the token itself
+        name: String,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+pub async fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Create { scopes, ttl, robot, description, options } => {
+            let path =
+                path_of(GROUP, if robot.is_some() { ROBOT_TOKENS } else { TOKEN_REQUESTS }, robot.as_deref());
+            let spec = json!({"scopes": scopes, "ttl": ttl, "description": description.unwrap_or_default()});
+            let minted = Remote::connect(&options)
+                .await?
+                .create(&path, &json!({"metadata": {"name": robot}, "spec": spec}))
+                .await?;
+            let text = |pointer| {
+                print::inert(minted.pointer(pointer).and_then(|value| value.as_str()).unwrap_or_default())
+            };
+            eprintln!(
+                "This token of {} lasts until {}. Lists show it as {}.",
+                text("/status/user"),
+                text("/status/expires"),
+                text("/metadata/name")
+            );
+            print::result(&options, &minted, &text("/status/token"))
+        }
+        Command::List { all, user, options } => {
+            let resource = if all || user.is_some() { ALL } else { "useroauthaccesstokens" };
+            let only = user.as_deref().map(|user| ("userName", user));
+            print::list(&options, &path_of(OAUTH_GROUP, resource, None), only, "There is no token.").await
+        }
+        Command::Revoke { name, options } => {
+            let remote = Remote::connect(&options).await?;
+            let hashed = token_object_name(&name)
+                .ok_or_else(|| Failure::Usage("a token and its name both start with sha256~".to_owned()))?;
+            // The two look alike, and a token must not reach a path, and so a log, while it works.
+            let mut answer =
+                remote.send(Method::DELETE, &path_of(OAUTH_GROUP, ALL, Some(&hashed)), None).await?;
+            if !answer.status.is_success() {
+                remote.revoke(&name).await?;
+                answer = remote.send(Method::DELETE, &path_of(OAUTH_GROUP, ALL, Some(&name)), None).await?;
+            }
+            print::result(&options, &answer.success()?, "Revoked the token.")
+        }
+    }
+}

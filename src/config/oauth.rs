@@ -1,0 +1,197 @@
+//! The `oauth` section.
+
+use serde::Deserialize;
+
+use super::{FilePath, Interval, Rate};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct OAuth {
+    pub identity_providers: Vec<IdentityProvider>,
+    pub clients: Vec<OAuthClient>,
+    pub access_token_max_age: Interval,
+    /// The longest that a robot's token may last.
+    pub robot_token_max_age: Interval,
+    /// How often a provider is asked again about someone who is signed in.
+    pub recheck_interval: Interval,
+    pub password_limits: PasswordLimits,
+}
+
+impl Default for OAuth {
+    fn default() -> Self {
+        Self {
+            identity_providers: Vec::new(),
+            clients: Vec::new(),
+            access_token_max_age: Interval::seconds(24 * 3600),
+            robot_token_max_age: Interval::seconds(366 * 24 * 3600),
+            recheck_interval: Interval::seconds(300),
+            password_limits: PasswordLimits::default(),
+        }
+    }
+}
+
+/// Of failed attempts.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PasswordLimits {
+    pub per_user: Rate,
+    pub per_address: Rate,
+}
+
+impl Default for PasswordLimits {
+    fn default() -> Self {
+        Self {
+            per_user: Rate { per_second: 0.1, burst: 10 },
+            per_address: Rate { per_second: 1.0, burst: 50 },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct IdentityProvider {
+    pub name: String,
+    pub username_prefix: String,
+    pub group_prefix: String,
+    pub htpasswd: Option<Htpasswd>,
+    #[serde(rename = "openID")]
+    pub open_id: Option<OpenId>,
+    pub ldap: Option<Ldap>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Htpasswd {
+    pub file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct OpenId {
+    pub issuer: String,
+    #[serde(rename = "clientID")]
+    pub client_id: String,
+    pub client_secret_file: Option<FilePath>,
+    pub ca_file: Option<FilePath>,
+    /// Beside `openid`. By default, those of `profile`, `email`, `groups` and `offline_access` that
+    /// the provider says it has.
+    pub scopes: Option<Vec<String>>,
+    pub claims: OpenIdClaims,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OpenIdClaims {
+    pub username: String,
+    pub name: String,
+    pub groups: String,
+}
+
+impl Default for OpenIdClaims {
+    fn default() -> Self {
+        Self {
+            username: "preferred_username".to_owned(),
+            name: "name".to_owned(),
+            groups: "groups".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Ldap {
+    /// `ldaps://`, or `ldap://` for StartTLS.
+    pub url: String,
+    pub ca_file: Option<FilePath>,
+    #[serde(rename = "bindDN")]
+    pub bind_dn: String,
+    pub bind_password_file: Option<FilePath>,
+    pub users: LdapUsers,
+    pub groups: Option<LdapGroups>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LdapUsers {
+    #[serde(rename = "baseDN")]
+    pub base_dn: String,
+    pub filter: String,
+    pub username_attribute: String,
+    /// What tells people apart for good; `dn` for the entry's name.
+    pub id_attribute: String,
+    pub name_attribute: String,
+}
+
+impl Default for LdapUsers {
+    fn default() -> Self {
+        Self {
+            base_dn: String::new(),
+            filter: "(objectClass=*)".to_owned(),
+            username_attribute: "uid".to_owned(),
+            id_attribute: "dn".to_owned(),
+            name_attribute: "cn".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct LdapGroups {
+    #[serde(rename = "baseDN")]
+    pub base_dn: String,
+    pub filter: String,
+    pub member_attribute: String,
+    /// The user's attribute whose value stands in `member_attribute`, or `dn`.
+    pub user_attribute: String,
+    pub name_attribute: String,
+}
+
+impl Default for LdapGroups {
+    fn default() -> Self {
+        Self {
+            base_dn: String::new(),
+            filter: "(objectClass=*)".to_owned(),
+            member_attribute: "member".to_owned(),
+            user_attribute: "dn".to_owned(),
+            name_attribute: "cn".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct OAuthClient {
+    pub name: String,
+    /// Without one the client is public, and must use PKCE.
+    pub secret_file: Option<FilePath>,
+    #[serde(rename = "redirectURIs")]
+    pub redirect_uris: Vec<String>,
+    pub grant_method: GrantMethod,
+    /// None means any scope.
+    pub scope_restrictions: Vec<ScopeRestriction>,
+    pub device_flow: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GrantMethod {
+    /// The user is asked for consent.
+    #[default]
+    Prompt,
+    Auto,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ScopeRestriction {
+    pub literals: Vec<String>,
+    pub cluster_role: Option<RoleRestriction>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RoleRestriction {
+    pub role_names: Vec<String>,
+    pub namespaces: Vec<String>,
+    pub allow_escalation: bool,
+}

@@ -1,0 +1,42 @@
+//! Random secrets, and the hashes that stand for them.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+use super::sha256;
+
+pub const TOKEN_PREFIX: &str = "sha256~";
+
+#[expect(
+    clippy::expect_used,
+    reason = "AWS-LC aborts the process rather than fail, and no weaker source may stand in"
+)]
+pub fn random_bytes() -> [u8; 32] {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system gives random bytes");
+    bytes
+}
+
+/// 256 bits, in 43 characters that are safe in URLs and cookies.
+pub fn random() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(random_bytes())
+}
+
+/// Whether `text` has the form of [`random`]'s.
+pub fn is_random(text: &str) -> bool {
+    BASE64_URL_SAFE_NO_PAD.decode(text).is_ok_and(|bytes| bytes.len() == 32)
+}
+
+/// A new token or code, in OpenShift's form.
+pub fn token() -> String {
+    format!("{TOKEN_PREFIX}{}", random())
+}
+
+/// SHA-256 in URL-safe base64, which is also PKCE's `S256`.
+pub fn hashed(text: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(sha256(text))
+}
+
+/// The time that it takes says nothing about either.
+pub fn is_same(one: &str, other: &str) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(&sha256(one), &sha256(other)).is_ok()
+}

@@ -1,0 +1,288 @@
+//! Ties a provider's person to a stored User, and keeps their groups equal to the provider's.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::device;
+use super::error::Error;
+use super::providers::{Profile, Provider};
+use crate::authn::ReservedNames;
+use crate::model::stored::{USER_API, new_metadata, object_name, text_of};
+use crate::model::{User, names, quoted, unix_now};
+use crate::store::{Backend, Directory, Kind, StoreError};
+
+const MAX_NAME_BYTES: usize = 253;
+const MAX_GROUPS: usize = 1000;
+
+/// Someone who has just shown who they are.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Account {
+    pub user: String,
+    pub uid: String,
+    /// The name of the Identity that they came by.
+    pub identity: String,
+}
+
+/// OpenShift's Identity, with what the gateway needs in order to ask the provider again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    pub metadata: Value,
+    pub provider_name: String,
+    pub provider_user_name: String,
+    pub user: UserReference,
+    #[serde(rename = "propylon")]
+    pub link: Link,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UserReference {
+    pub name: String,
+    pub uid: String,
+}
+
+/// Times are in Unix seconds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Link {
+    /// The name that the provider knows them by.
+    pub login: String,
+    /// The groups that the provider may have put them in. Other memberships are never touched.
+    pub groups: BTreeSet<String>,
+    pub sealed_refresh_token: Option<String>,
+    pub checked: i64,
+    /// After this, no token of their last sign-in is left.
+    pub signed_in_until: i64,
+    pub is_disabled: bool,
+}
+
+pub struct Accounts {
+    directory: Arc<Directory>,
+    reserved: ReservedNames,
+}
+
+impl Accounts {
+    pub fn new(directory: Arc<Directory>, reserved: ReservedNames) -> Self {
+        Self { directory, reserved }
+    }
+
+    pub fn store(&self) -> &Backend {
+        self.directory.backend()
+    }
+
+    /// Passes if a person can have this name. Robots' names have colons, so no person's has.
+    pub fn check_user_name(&self, name: &str) -> Result<(), String> {
+        self.check_group_name(name)?;
+        let is_allowed_system_name = name.starts_with(names::RESERVED_PREFIX) && !names::is_robot(name);
+        if object_name(name) != name || (name.contains(':') && !is_allowed_system_name) {
+            return Err(format!("{} cannot be a user's name, which holds no :, / or %", quoted(name)));
+        }
+        Ok(())
+    }
+
+    pub fn check_group_name(&self, name: &str) -> Result<(), String> {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(format!("a name can have at most {MAX_NAME_BYTES} bytes"));
+        }
+        User { name: name.to_owned(), ..User::default() }.check_fits_headers()?;
+        self.reserved.check(name)
+    }
+
+    /// The first sign-in creates the User and the Identity. Each one brings the groups up to date.
+    pub(super) async fn admit(
+        &self,
+        provider: &Provider,
+        profile: Profile,
+        token_life: Duration,
+    ) -> Result<Account, Error> {
+        let identity = format!("{}:{}", provider.name, object_name(&profile.id));
+        let known =
+            self.store().get::<Identity>(Kind::Identity, &identity).await?.map(|(known, _)| known.user);
+        let user = match known {
+            // They keep their name if it changes at the provider.
+            Some(user) if self.exists(&user.name, &user.uid).await? => user,
+            _ => {
+                self.claim(&format!("{}{}", provider.username_prefix, profile.login), &identity, &profile)
+                    .await?
+            }
+        };
+        if self.directory.locks().on(&user.name).is_some() {
+            return Err(Error::denied(format_args!(
+                "The user {} is locked. Ask an administrator.",
+                user.name
+            )));
+        }
+        let now = unix_now();
+        let groups = self.groups_of(provider, &profile)?;
+        let record = |old: Option<Identity>| {
+            let old = old.filter(|old| old.user.uid == user.uid);
+            let mut record =
+                old.unwrap_or_else(|| Identity { metadata: new_metadata(&identity), ..Identity::default() });
+            (record.provider_name, record.provider_user_name) = (provider.name.clone(), profile.id.clone());
+            record.user = user.clone();
+            let link = &mut record.link;
+            (link.login, link.checked, link.is_disabled) = (profile.login.clone(), now, false);
+            // Some providers hand out a refresh token only the first time.
+            link.sealed_refresh_token =
+                profile.sealed_refresh_token.clone().or(link.sealed_refresh_token.take());
+            link.signed_in_until =
+                link.signed_in_until.max(now + (token_life + device::LIFE).as_secs().cast_signed());
+            Some(record)
+        };
+        self.store().modify(Kind::Identity, &identity, record).await?;
+        let account = Account { user: user.name, uid: user.uid, identity };
+        self.sync_groups(&account.identity, &groups).await?;
+        Ok(account)
+    }
+
+    /// A User that no identity has yet is taken over, so that an administrator can prepare one.
+    async fn claim(&self, name: &str, identity: &str, profile: &Profile) -> Result<UserReference, Error> {
+        self.check_user_name(name)
+            .map_err(|why| Error::denied(format_args!("You cannot sign in under this name: {why}.")))?;
+        let claim = |old: Option<Value>| {
+            let mut user = old.unwrap_or_else(|| new_user(name));
+            if user["identities"].as_array().is_some_and(|identities| !identities.is_empty()) {
+                return None;
+            }
+            json_patch::merge(
+                &mut user,
+                &json!({"identities": [identity], "fullName": format!("{:.MAX_NAME_BYTES$}", profile.full_name)}),
+            );
+            Some(user)
+        };
+        let user = self.store().modify(Kind::User, name, claim).await?.unwrap_or_default();
+        match (user["identities"].as_array(), user["metadata"]["uid"].as_str()) {
+            (Some(identities), Some(uid)) if identities.contains(&identity.into()) => {
+                Ok(UserReference { name: name.to_owned(), uid: uid.to_owned() })
+            }
+            _ => Err(Error::denied(format_args!(
+                "The name {name} belongs to another identity. Ask an administrator."
+            ))),
+        }
+    }
+
+    /// A group that nobody may be in is left out, so that whoever can name one cannot lock its members out.
+    pub(super) fn groups_of(
+        &self,
+        provider: &Provider,
+        profile: &Profile,
+    ) -> Result<BTreeSet<String>, Error> {
+        if profile.groups.len() > MAX_GROUPS {
+            return Err(Error::denied(format_args!(
+                "{} names more than {MAX_GROUPS} groups for you.",
+                provider.name
+            )));
+        }
+        let groups = profile.groups.iter().map(|group| format!("{}{group}", provider.group_prefix));
+        let is_fit = |group: &String| {
+            self.check_group_name(group)
+                .inspect_err(|why| tracing::warn!(provider = provider.name, "refused a group: {why}"))
+                .is_ok()
+        };
+        Ok(groups.filter(is_fit).collect())
+    }
+
+    /// A group is noted before it is joined and forgotten after it is left, so that a crash in between
+    /// leaves no membership that nothing would ever remove.
+    pub(super) async fn sync_groups(
+        &self,
+        identity: &str,
+        wanted: &BTreeSet<String>,
+    ) -> Result<(), StoreError> {
+        let note = |old: Option<Identity>| {
+            let mut record = old.filter(|old| !wanted.is_subset(&old.link.groups))?;
+            record.link.groups.extend(wanted.iter().cloned());
+            Some(record)
+        };
+        let Some(Identity { user, link, .. }) = self.store().modify(Kind::Identity, identity, note).await?
+        else {
+            return Ok(());
+        };
+        let left: BTreeSet<_> = link.groups.difference(wanted).collect();
+        for group in &left {
+            self.set_member(group, &user.name, false).await?;
+        }
+        let current = self.directory.groups_of(&user.name);
+        for group in wanted.iter().filter(|group| !current.contains(group)) {
+            self.set_member(group, &user.name, true).await?;
+        }
+        let forget = |old: Option<Identity>| {
+            let mut record = old.filter(|_| !left.is_empty())?;
+            record.link.groups.retain(|group| !left.contains(group));
+            Some(record)
+        };
+        self.store().modify(Kind::Identity, identity, forget).await.map(drop)
+    }
+
+    async fn set_member(&self, group: &str, user: &str, is_member: bool) -> Result<(), StoreError> {
+        let name = object_name(group);
+        let change = |old: Option<Value>| {
+            let mut group = old.unwrap_or_else(
+                || json!({"apiVersion": USER_API, "kind": "Group", "metadata": new_metadata(&name)}),
+            );
+            let mut users = group["users"].as_array().cloned().unwrap_or_default();
+            if users.contains(&user.into()) == is_member {
+                return None;
+            }
+            users.retain(|other| other != user);
+            users.extend(is_member.then(|| user.into()));
+            group.as_object_mut()?.insert("users".to_owned(), users.into());
+            Some(group)
+        };
+        self.store().modify(Kind::Group, &name, change).await.map(drop)
+    }
+
+    async fn exists(&self, name: &str, uid: &str) -> Result<bool, StoreError> {
+        let user = self.store().get::<Value>(Kind::User, name).await?;
+        Ok(user.is_some_and(|(user, _)| user["metadata"]["uid"] == uid))
+    }
+
+    pub(super) async fn is_in_good_standing(&self, account: &Account) -> Result<bool, StoreError> {
+        let identity = self.store().get::<Identity>(Kind::Identity, &account.identity).await?;
+        Ok(identity.is_some_and(|(identity, _)| !identity.link.is_disabled)
+            && self.directory.locks().on(&account.user).is_none()
+            && self.exists(&account.user, &account.uid).await?)
+    }
+
+    /// Gives the UID of the User, who is created if need be.
+    pub async fn ensure_user(&self, name: &str) -> Result<String, StoreError> {
+        let user = self
+            .store()
+            .modify(Kind::User, name, |old: Option<Value>| old.is_none().then(|| new_user(name)))
+            .await?;
+        Ok(user.and_then(|user| Some(user["metadata"]["uid"].as_str()?.to_owned())).unwrap_or_default())
+    }
+
+    /// Takes the provider's groups away too. Gives the name of the identity's user.
+    pub async fn delete_identity(&self, name: &str) -> Result<Option<String>, StoreError> {
+        let found = self.store().get::<Identity>(Kind::Identity, name).await?;
+        self.sync_groups(name, &BTreeSet::new()).await?;
+        self.store().delete(Kind::Identity, name).await?;
+        Ok(found.map(|(identity, _)| identity.user.name))
+    }
+
+    /// The memberships go first, or whoever took the name next would inherit them.
+    pub async fn delete_user(&self, name: &str) -> Result<(), StoreError> {
+        for (group, object) in self.store().list::<Value>(Kind::Group).await? {
+            if object["users"].as_array().is_some_and(|users| users.contains(&name.into())) {
+                self.set_member(&text_of(&group), name, false).await?;
+            }
+        }
+        self.store().delete(Kind::User, name).await?;
+        for (identity, record) in self.store().list::<Identity>(Kind::Identity).await? {
+            if record.user.name == name {
+                self.store().delete(Kind::Identity, &identity).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn new_user(name: &str) -> Value {
+    json!({"apiVersion": USER_API, "kind": "User", "metadata": new_metadata(name), "groups": null})
+}

@@ -1,0 +1,94 @@
+//! Asks someone who has signed in whether an application or a device may act for them.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::accounts::Account;
+use super::authorize::Request;
+use super::browser::Browser;
+use super::error::{Error, ErrorPage};
+use super::grants::{CODE_LIFE, Grant, Purpose};
+use super::pages::{self, Asking};
+use super::routes::parse;
+use super::sign_in::Intent;
+use super::{Server, device};
+use crate::model::secret;
+
+/// The question is kept under a name that takes both the page's form and the browser's cookie.
+fn key(browser: &Browser, question: &str) -> String {
+    browser.proof(&format!("consent {question}"))
+}
+
+pub async fn ask(
+    server: &Server,
+    browser: &Browser,
+    source: IpAddr,
+    intent: Intent,
+    account: Account,
+) -> Result<Response, Error> {
+    let (client, scopes, asking) = match &intent {
+        Intent::Authorize(query) => {
+            let request = Request::read(server, query)?;
+            (
+                request.client.name.clone(),
+                request.scopes()?,
+                Asking::Site(request.redirect_uri.origin().ascii_serialization()),
+            )
+        }
+        Intent::Device(code) => {
+            // Codes are short, so each lookup counts as a guess.
+            let attempt = server.limits.attempt(source, &format!("device:{}", account.user))?;
+            let (grant, _) = device::pending(server, code).await?;
+            attempt.was_no_failure();
+            (
+                grant.client,
+                grant.scopes,
+                Asking::Device { code: device::shown(code), address: grant.device_address },
+            )
+        }
+    };
+    let question = secret::random();
+    let page = pages::consent(&account.user, &client, &scopes, &asking, &question, browser);
+    let pending = Grant { account: Some(account), intent: Some(intent), ..Grant::lasting(CODE_LIFE) };
+    server.keep(Purpose::Consent, &key(browser, &question), &pending).await?;
+    Ok(page.into_response())
+}
+
+#[derive(Deserialize)]
+struct Form {
+    csrf: String,
+    question: String,
+    decision: String,
+}
+
+pub async fn decide(
+    State(server): State<Arc<Server>>,
+    browser: Browser,
+    form: Bytes,
+) -> Result<Response, ErrorPage> {
+    let form: Form = parse(form)?;
+    browser.check(&form.csrf)?;
+    let (key, is_allowed) = (key(&browser, &form.question), form.decision == "allow");
+    let over = || Error::invalid_request("This question has been answered, or is too old. Start again.");
+    let (pending, revision) = server.find(Purpose::Consent, &key).await?.ok_or_else(over)?;
+    let (account, intent) = pending.account.zip(pending.intent).ok_or_else(over)?;
+    if !server.replace(Purpose::Consent, &key, &Grant::default(), revision).await? {
+        return Err(over().into());
+    }
+    Ok(match intent {
+        Intent::Authorize(query) if is_allowed => {
+            Request::read(&server, &query)?.grant(&server, account).await?
+        }
+        Intent::Authorize(query) => {
+            Request::read(&server, &query)?.refuse(&Error::denied("The user declined."))
+        }
+        Intent::Device(code) => {
+            device::settle(&server, &code, is_allowed.then_some(account)).await?.into_response()
+        }
+    })
+}

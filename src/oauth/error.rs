@@ -1,0 +1,124 @@
+//! Why a step of signing in failed, for a person or for an OAuth client.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use serde_json::json;
+
+use super::pages;
+use crate::store::StoreError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{description}")]
+pub struct Error {
+    pub status: StatusCode,
+    /// One of RFC 6749's or RFC 8628's.
+    pub code: &'static str,
+    /// It never quotes a secret.
+    pub description: String,
+    retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn new(code: &'static str, description: impl Display) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            code,
+            description: description.to_string(),
+            retry_after: None,
+        }
+    }
+
+    pub fn invalid_request(description: impl Display) -> Self {
+        Self::new("invalid_request", description)
+    }
+
+    pub fn invalid_grant(description: impl Display) -> Self {
+        Self::new("invalid_grant", description)
+    }
+
+    pub fn invalid_client() -> Self {
+        Self {
+            status: StatusCode::UNAUTHORIZED,
+            ..Self::new("invalid_client", "The client is unknown, or its secret is wrong.")
+        }
+    }
+
+    /// One answer for an unknown user and a wrong password.
+    pub fn wrong_password() -> Self {
+        Self {
+            status: StatusCode::UNAUTHORIZED,
+            ..Self::new("access_denied", "The user name or the password is wrong.")
+        }
+    }
+
+    pub fn denied(description: impl Display) -> Self {
+        Self { status: StatusCode::FORBIDDEN, ..Self::new("access_denied", description) }
+    }
+
+    pub fn too_many(wait: Duration) -> Self {
+        let description =
+            format!("There have been too many attempts. Try again in {} s.", wait.as_secs() + 1);
+        Self {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            retry_after: Some(wait),
+            ..Self::new("slow_down", description)
+        }
+    }
+
+    /// `cause` names servers, so it goes to the log alone.
+    pub fn unavailable(what: &str, cause: impl Display) -> Self {
+        tracing::warn!(cause = format!("{:.1000}", cause.to_string()), "sign-in: {what} cannot be used");
+        let error = Self::new(
+            "temporarily_unavailable",
+            format_args!("Signing in needs {what}, which cannot be used now. Try again soon."),
+        );
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, retry_after: Some(Duration::ZERO), ..error }
+    }
+
+    /// `body` with this error's status and headers.
+    pub fn with_body(&self, body: impl IntoResponse) -> Response {
+        let mut response = (self.status, body).into_response();
+        if let Some(wait) = self.retry_after {
+            response.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
+        }
+        response
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::unavailable("the store", error)
+    }
+}
+
+/// For a program.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let json = Json(json!({"error": self.code, "error_description": self.description}));
+        match self.code {
+            // Not Basic, at which a browser would ask its user for a password.
+            "invalid_client" => self.with_body(([(WWW_AUTHENTICATE, "Client")], json)),
+            _ => self.with_body(json),
+        }
+    }
+}
+
+/// An error for a person. It never redirects.
+pub struct ErrorPage(Error);
+
+impl<E: Into<Error>> From<E> for ErrorPage {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for ErrorPage {
+    fn into_response(self) -> Response {
+        self.0.with_body(pages::message("That did not work", &self.0.description))
+    }
+}

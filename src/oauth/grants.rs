@@ -1,0 +1,144 @@
+//! What is kept between the steps of a sign-in, under the hash of the secret that names it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Server;
+use super::accounts::Account;
+use super::clients::Client;
+use super::error::Error;
+use super::sign_in::Intent;
+use super::tokens::{Issued, NewToken};
+use crate::model::secret::hashed;
+use crate::model::unix_now;
+use crate::store::{Kind, Revision};
+
+pub const CODE_LIFE: Duration = Duration::from_secs(300);
+
+/// A secret of one purpose names nothing of another.
+#[derive(Clone, Copy, Debug)]
+pub enum Purpose {
+    Code,
+    Device,
+    Consent,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Grant {
+    /// In Unix seconds. The store's own expiry can be late.
+    pub expires: i64,
+    pub client: String,
+    pub scopes: Vec<String>,
+    /// Who granted it, once someone has.
+    pub account: Option<Account>,
+    /// As the client sent it.
+    pub redirect_uri: String,
+    /// Of the PKCE verifier, or of the device's secret.
+    pub secret_hash: String,
+    pub device_address: String,
+    pub is_denied: bool,
+    /// What a pending consent is about.
+    pub intent: Option<Intent>,
+    /// The name of the token that came of it.
+    pub redeemed_as: Option<String>,
+}
+
+impl Grant {
+    pub fn lasting(life: Duration) -> Self {
+        Self { expires: unix_now() + life.as_secs().cast_signed(), ..Self::default() }
+    }
+}
+
+fn name(purpose: Purpose, secret: &str) -> String {
+    format!("{purpose:?}~{}", hashed(secret))
+}
+
+impl Server {
+    pub(super) async fn keep(&self, purpose: Purpose, secret: &str, grant: &Grant) -> Result<(), Error> {
+        let life = Duration::from_secs((grant.expires - unix_now()).max(1).unsigned_abs());
+        let is_new = self.store.create(Kind::Grant, &name(purpose, secret), grant, Some(life)).await?;
+        is_new.then_some(()).ok_or_else(|| Error::unavailable("the store", "a new code is already taken"))
+    }
+
+    pub(super) async fn find(
+        &self,
+        purpose: Purpose,
+        secret: &str,
+    ) -> Result<Option<(Grant, Revision)>, Error> {
+        let found = self.store.get::<Grant>(Kind::Grant, &name(purpose, secret)).await?;
+        Ok(found.filter(|(grant, _)| unix_now() < grant.expires))
+    }
+
+    /// False if another request was first.
+    pub(super) async fn replace(
+        &self,
+        purpose: Purpose,
+        secret: &str,
+        grant: &Grant,
+        read: Revision,
+    ) -> Result<bool, Error> {
+        Ok(self.store.update(Kind::Grant, &name(purpose, secret), grant, read).await?)
+    }
+
+    /// Turns a grant into a token, once among all replicas. A second try revokes that token, since one
+    /// of the two who tried has stolen the code. `check` proves that the caller is the one who asked.
+    pub(super) async fn redeem(
+        &self,
+        purpose: Purpose,
+        secret: &str,
+        client: &Client,
+        check: impl Fn(&Grant) -> Result<(), Error>,
+    ) -> Result<Issued, Error> {
+        // A grant changes once more at most, so the second round sees its last state.
+        for _ in 0..2 {
+            let found = self.find(purpose, secret).await?.filter(|(grant, _)| grant.client == client.name);
+            let (grant, revision) = found.ok_or_else(|| match purpose {
+                Purpose::Device => Error::new("expired_token", "The code is unknown or too old."),
+                _ => Error::invalid_grant("The code is unknown, too old, or another client's."),
+            })?;
+            let proven = check(&grant);
+            // A device's record is named by its short code, which alone must not be enough to revoke.
+            if let Some(token) =
+                grant.redeemed_as.as_ref().filter(|_| proven.is_ok() || matches!(purpose, Purpose::Code))
+            {
+                self.tokens.revoke(token).await?;
+                tracing::warn!(
+                    client = client.name,
+                    token_name = token,
+                    "a code was used twice, so its token is revoked"
+                );
+                break;
+            }
+            proven?;
+            let account = match &grant.account {
+                _ if grant.is_denied => return Err(Error::new("access_denied", "The user declined.")),
+                None => return Err(Error::new("authorization_pending", "The user has not yet decided.")),
+                Some(account) => account,
+            };
+            // Stored first, so that whoever finds the grant redeemed also finds the token to revoke.
+            let issued = self.tokens.issue(NewToken {
+                user: account.user.clone(),
+                uid: account.uid.clone(),
+                client: grant.client.clone(),
+                redirect_uri: grant.redirect_uri.clone(),
+                scopes: grant.scopes.clone(),
+                life: self.token_max_age,
+                ..NewToken::default()
+            });
+            let issued = issued.await?;
+            // And checked after, so that either we see the account disabled or its disabler sees the token.
+            if !self.accounts.is_in_good_standing(account).await? {
+                self.tokens.revoke(&issued.token.name).await?;
+                return Err(Error::invalid_grant("The account has been disabled, locked or deleted."));
+            }
+            let redeemed = Grant { redeemed_as: Some(issued.token.name.clone()), ..grant };
+            if self.replace(purpose, secret, &redeemed, revision).await? {
+                return Ok(issued);
+            }
+            self.tokens.revoke(&issued.token.name).await?;
+        }
+        Err(Error::invalid_grant("The code has been used before."))
+    }
+}

@@ -1,0 +1,78 @@
+//! How often strangers may try things. Each replica counts for itself.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::Error;
+use crate::config::{PasswordLimits, Rate};
+use crate::model::{Digest, sha256};
+use crate::runtime::{Bucket, Buckets, Setup, network};
+
+/// Room for an office behind one address.
+const REQUESTS: Rate = Rate { per_second: 50.0, burst: 1000 };
+/// Each is a write to the store that needs no credential.
+const DEVICE_CODES: Rate = Rate { per_second: 0.2, burst: 30 };
+const ALL_DEVICE_CODES_INTERVAL: Duration = Duration::from_millis(50);
+const ALL_DEVICE_CODES_BURST: u32 = 1000;
+
+pub struct ByAddress(Arc<Buckets<IpAddr>>);
+
+impl ByAddress {
+    pub fn take(&self, source: IpAddr) -> Result<(), Duration> {
+        self.0.of(&network(source)).take()
+    }
+}
+
+pub struct Limits {
+    pub requests: ByAddress,
+    device_codes: ByAddress,
+    all_device_codes: Bucket,
+    failures_by_address: Arc<Buckets<IpAddr>>,
+    failures_by_user: Arc<Buckets<Digest>>,
+}
+
+/// A guess that has been charged as a failure. Charging afterwards would let any number run at once.
+pub struct Attempt([Arc<Bucket>; 2]);
+
+impl Attempt {
+    pub fn was_no_failure(self) {
+        self.0.iter().for_each(|bucket| bucket.give_back());
+    }
+}
+
+impl Limits {
+    pub fn new(config: PasswordLimits, setup: &mut Setup) -> Self {
+        Self {
+            requests: ByAddress(buckets("sign-in requests", REQUESTS, setup)),
+            device_codes: ByAddress(buckets("device codes", DEVICE_CODES, setup)),
+            all_device_codes: Bucket::new(ALL_DEVICE_CODES_INTERVAL, ALL_DEVICE_CODES_BURST),
+            failures_by_address: buckets("oauth.passwordLimits.perAddress", config.per_address, setup),
+            failures_by_user: buckets("oauth.passwordLimits.perUser", config.per_user, setup),
+        }
+    }
+
+    /// At a password or a device's code. Names that a directory would take for one count as one.
+    pub fn attempt(&self, source: IpAddr, user: &str) -> Result<Attempt, Error> {
+        let name: String = user.to_lowercase().split_whitespace().collect();
+        let by_address = self.failures_by_address.of(&network(source));
+        by_address.take().map_err(Error::too_many)?;
+        let by_user = self.failures_by_user.of(&sha256(name));
+        by_user.take().map_err(Error::too_many)?;
+        Ok(Attempt([by_address, by_user]))
+    }
+
+    pub fn device_code(&self, source: IpAddr) -> Result<(), Error> {
+        self.device_codes.take(source).and_then(|()| self.all_device_codes.take()).map_err(Error::too_many)
+    }
+}
+
+/// A reload that leaves the rate as it was keeps the counts.
+fn buckets<K: std::hash::Hash + Eq + Clone + Send + Sync + 'static>(
+    field: &str,
+    rate: Rate,
+    setup: &mut Setup,
+) -> Arc<Buckets<K>> {
+    let refill = setup.faults.check(field, rate.refill()).unwrap_or_default();
+    setup.kept.get(format!("{field} {rate:?}"), || Arc::new(Buckets::new(refill, rate.burst)))
+}

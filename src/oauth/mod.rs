@@ -1,0 +1,116 @@
+//! Sign-in: an OAuth 2 server that is compatible with OpenShift's.
+//!
+//! Nothing that a stranger sends is kept in memory. What a sign-in needs between two requests is in
+//! the browser or in the store, so any replica can take the next step.
+
+mod accounts;
+mod authorize;
+mod browser;
+mod clients;
+mod consent;
+mod device;
+mod error;
+mod grants;
+mod limits;
+mod pages;
+mod providers;
+mod routes;
+mod sign_in;
+mod token_endpoint;
+mod token_page;
+mod tokens;
+mod upkeep;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use accounts::Accounts;
+use clients::Clients;
+pub use clients::{CHALLENGING_CLIENT, CLI_CLIENT, DEVICE_GRANT};
+use limits::Limits;
+use providers::Provider;
+pub use routes::{METADATA_PATH, PublicRoutes};
+pub use tokens::{NewToken, Tokens, check_scopes};
+
+use crate::authn::ReservedNames;
+use crate::config::{self, Config};
+use crate::runtime::Setup;
+use crate::store::{Backend, Directory};
+use crate::telemetry::Metrics;
+
+pub struct Server {
+    /// The public URL, with no slash at its end.
+    issuer: String,
+    clients: Clients,
+    providers: Vec<Arc<Provider>>,
+    limits: Limits,
+    store: Backend,
+    pub accounts: Accounts,
+    pub tokens: Tokens,
+    pub token_max_age: Duration,
+    pub robot_token_max_age: Duration,
+    metrics: Arc<Metrics>,
+}
+
+impl Server {
+    pub fn new(
+        config: &Config,
+        oauth: &config::OAuth,
+        directory: Option<&Arc<Directory>>,
+        setup: &mut Setup,
+    ) -> Option<Arc<Self>> {
+        if config.store.is_none() {
+            setup.faults.add("oauth", "needs a store for its users and tokens; add a store section");
+        }
+        for (key, interval) in [
+            ("accessTokenMaxAge", oauth.access_token_max_age),
+            ("robotTokenMaxAge", oauth.robot_token_max_age),
+            ("recheckInterval", oauth.recheck_interval),
+        ] {
+            if interval.whole_seconds() == 0 {
+                setup.faults.add(format!("oauth.{key}"), "must be at least 1s");
+            }
+        }
+        let issuer = setup.faults.check("serving.publicURL", issuer(&config.serving));
+        let clients = Clients::new(&oauth.clients, issuer.as_deref().unwrap_or_default(), setup);
+        let providers = Provider::all(&oauth.identity_providers, setup);
+        let limits = Limits::new(oauth.password_limits, setup);
+        let reserved = ReservedNames::new(&config.authentication.allowed_system_names, &mut setup.faults);
+        let store = directory?.backend().clone();
+        let server = Arc::new(Self {
+            issuer: issuer?,
+            clients,
+            providers,
+            limits,
+            accounts: Accounts::new(directory?.clone(), reserved),
+            tokens: Tokens::new(store.clone()),
+            store,
+            token_max_age: oauth.access_token_max_age.0,
+            robot_token_max_age: oauth.robot_token_max_age.0,
+            metrics: setup.metrics.clone(),
+        });
+        setup.job(upkeep::run(server.clone(), oauth.recheck_interval.0));
+        Some(server)
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.issuer)
+    }
+
+    fn provider(&self, name: &str) -> Option<&Arc<Provider>> {
+        self.providers.iter().find(|provider| provider.name == name)
+    }
+}
+
+/// It is never taken from a request's `Host`, which the client chooses.
+fn issuer(serving: &config::Serving) -> Result<String, &'static str> {
+    let address = serving.bind_address;
+    match &serving.public_url {
+        Some(url) if url.starts_with("https://") => Ok(url.trim_end_matches('/').to_owned()),
+        Some(_) => Err("must be an https URL for sign-in"),
+        None if address.ip().is_unspecified() || address.port() == 0 => {
+            Err("is required with oauth: give the URL at which users reach the gateway")
+        }
+        None => Ok(format!("https://{address}")),
+    }
+}

@@ -1,0 +1,249 @@
+//! An OpenID Connect provider, by the authorization-code flow with PKCE.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+use url::form_urlencoded::byte_serialize;
+
+use super::{Profile, Standing, seal};
+use crate::authn::{Failure, IdTokens, OpenIdDocument};
+use crate::config::{self, OpenIdClaims};
+use crate::model::secret::{hashed, is_same};
+use crate::oauth::error::Error;
+use crate::runtime::{Setup, Watched};
+
+const WANTED_SCOPES: [&str; 4] = ["profile", "email", "groups", OFFLINE];
+const OFFLINE: &str = "offline_access";
+
+type Claims = Map<String, Value>;
+
+pub struct OpenId {
+    issuer: IdTokens,
+    client_id: String,
+    client_secret: Arc<Watched<String>>,
+    scopes: Option<Vec<String>>,
+    claims: OpenIdClaims,
+}
+
+/// What ties the provider's answer to one sign-in in one browser.
+pub struct Handshake {
+    pub redirect_uri: String,
+    pub state: String,
+    pub nonce: String,
+    pub verifier: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    access_token: String,
+    id_token: Option<String>,
+    refresh_token: Option<String>,
+    error: String,
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable("the identity provider", cause)
+}
+
+impl OpenId {
+    pub fn new(config: &config::OpenId, field: &str, setup: &mut Setup) -> Option<Self> {
+        if config.client_id.is_empty() {
+            setup.faults.add(format!("{field}.clientID"), "is required");
+        }
+        let client_secret =
+            setup.secret(format!("{field}.clientSecretFile"), config.client_secret_file.as_ref());
+        let authority =
+            config.ca_file.as_ref().map(|file| file.source(format!("{field}.caFile"), &setup.folder));
+        Some(Self {
+            issuer: IdTokens::new(&config.issuer, &format!("{field}.issuer"), authority, setup)?,
+            client_id: config.client_id.clone(),
+            client_secret: client_secret?,
+            scopes: config.scopes.clone(),
+            claims: config.claims.clone(),
+        })
+    }
+
+    pub async fn authorization_url(&self, handshake: &Handshake) -> Result<Url, Error> {
+        let document = self.issuer.document().await.map_err(unavailable)?;
+        let offered = || {
+            document
+                .scopes_supported
+                .iter()
+                .filter(|scope| WANTED_SCOPES.contains(&scope.as_str()))
+                .cloned()
+                .collect()
+        };
+        let mut scopes = self.scopes.clone().unwrap_or_else(offered);
+        scopes.retain(|scope| scope != "openid");
+        scopes.insert(0, "openid".to_owned());
+        let url = document.authorization_endpoint.parse().ok().filter(|url: &Url| url.scheme() == "https");
+        let mut url = url.ok_or_else(|| unavailable("its authorization_endpoint is not an https URL"))?;
+        url.query_pairs_mut().extend_pairs([
+            ("response_type", "code"),
+            ("client_id", &self.client_id),
+            ("redirect_uri", &handshake.redirect_uri),
+            ("scope", &scopes.join(" ")),
+            ("state", &handshake.state),
+            ("nonce", &handshake.nonce),
+            ("code_challenge", &hashed(&handshake.verifier)),
+            ("code_challenge_method", "S256"),
+        ]);
+        // The standard has a provider ignore that scope otherwise.
+        if scopes.iter().any(|scope| scope == OFFLINE) {
+            url.query_pairs_mut().append_pair("prompt", "consent");
+        }
+        Ok(url)
+    }
+
+    pub async fn finish(&self, code: &str, handshake: &Handshake) -> Result<Profile, Error> {
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("redirect_uri", &handshake.redirect_uri),
+            ("code_verifier", &handshake.verifier),
+        ];
+        let reply = self.exchange(&form).await?.ok_or_else(|| {
+            Error::denied("The identity provider did not accept its own code. Start again.")
+        })?;
+        let claims = self.verified(reply.id_token.as_deref().unwrap_or_default()).await?;
+        if !is_same(text(&claims, "nonce"), &handshake.nonce) {
+            return Err(Error::denied("The identity provider's answer belongs to another sign-in."));
+        }
+        let id = text(&claims, "sub").to_owned();
+        let claims = self.with_user_info(&id, claims, &reply).await?;
+        let profile = self.profile(&claims)?;
+        if profile.login.is_empty() {
+            return Err(Error::denied(format_args!(
+                "The identity provider sent no {} claim to name you by.",
+                self.claims.username
+            )));
+        }
+        if reply.refresh_token.is_none() {
+            tracing::info!(
+                login = profile.login,
+                "the provider gave no refresh token, without which it cannot be asked again"
+            );
+        }
+        Ok(Profile { sealed_refresh_token: self.sealed(&id, &reply), ..profile })
+    }
+
+    /// Also gives the refresh token that replaces `sealed`, if there is one.
+    pub async fn refresh(&self, id: &str, sealed: &str) -> (Option<String>, Result<Standing, Error>) {
+        // After a change of the client secret nothing can vouch for them until they sign in again.
+        let Some(token) = seal::open(&self.client_secret.get(), id, sealed) else {
+            return (None, Ok(Standing::Gone));
+        };
+        match self.exchange(&[("grant_type", "refresh_token"), ("refresh_token", &token)]).await {
+            Ok(Some(reply)) => (self.sealed(id, &reply), self.standing(id, &reply).await),
+            Ok(None) => (None, Ok(Standing::Gone)),
+            Err(error) => (None, Err(error)),
+        }
+    }
+
+    async fn standing(&self, id: &str, reply: &Reply) -> Result<Standing, Error> {
+        let claims = match &reply.id_token {
+            Some(token) => self.verified(token).await.map_err(unavailable)?,
+            None => Claims::new(),
+        };
+        let claims = self.with_user_info(id, claims, reply).await?;
+        Ok(match text(&claims, "sub") {
+            "" => Standing::Unknown,
+            subject if subject == id => self.profile(&claims).map_or(Standing::Gone, Standing::Known),
+            _ => Standing::Gone,
+        })
+    }
+
+    fn sealed(&self, id: &str, reply: &Reply) -> Option<String> {
+        seal::seal(&self.client_secret.get(), id, reply.refresh_token.as_ref()?)
+    }
+
+    /// `None` if the provider says that the grant is no good, and not that we or it are at fault.
+    async fn exchange(&self, form: &[(&str, &str)]) -> Result<Option<Reply>, Error> {
+        let OpenIdDocument { token_endpoint, token_endpoint_auth_methods_supported: methods, .. } =
+            &*self.issuer.document().await.map_err(unavailable)?;
+        let (secret, mut form) = (String::clone(&self.client_secret.get()), form.to_vec());
+        // In a form, a secret has only one encoding.
+        let authorization = if methods.iter().any(|method| method == "client_secret_post") {
+            form.extend([("client_id", self.client_id.as_str()), ("client_secret", &secret)]);
+            None
+        } else {
+            let [id, secret] =
+                [&self.client_id, &secret].map(|text| byte_serialize(text.as_bytes()).collect::<String>());
+            Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}"))))
+        };
+        let form = serde_urlencoded::to_string(form).map_err(unavailable)?;
+        let (status, reply) = self
+            .issuer
+            .call::<Reply>(token_endpoint, authorization, Some(form))
+            .await
+            .map_err(unavailable)?;
+        match status {
+            StatusCode::OK => Ok(Some(reply)),
+            _ if status.is_client_error()
+                && matches!(
+                    reply.error.as_str(),
+                    "invalid_grant" | "access_denied" | "interaction_required"
+                ) =>
+            {
+                Ok(None)
+            }
+            _ => Err(unavailable(format_args!("{token_endpoint} answered {status}: {:.100}", reply.error))),
+        }
+    }
+
+    async fn verified(&self, id_token: &str) -> Result<Claims, Error> {
+        self.issuer.verify(id_token, &self.client_id).await.map_err(|failure| match failure {
+            Failure::Unavailable(cause) => unavailable(cause),
+            other => {
+                Error::denied(format_args!("The identity provider's answer cannot be trusted: {other}."))
+            }
+        })
+    }
+
+    /// Many providers keep all but `sub` out of the ID token.
+    async fn with_user_info(&self, id: &str, claims: Claims, reply: &Reply) -> Result<Claims, Error> {
+        let endpoint = &self.issuer.document().await.map_err(unavailable)?.userinfo_endpoint;
+        let is_complete = [&self.claims.username, &self.claims.groups]
+            .iter()
+            .all(|name| name.is_empty() || claims.contains_key(*name));
+        if endpoint.is_empty() || is_complete {
+            return Ok(claims);
+        }
+        let bearer = Some(format!("Bearer {}", reply.access_token));
+        let (status, mut all) =
+            self.issuer.call::<Claims>(endpoint, bearer, None).await.map_err(unavailable)?;
+        if status != StatusCode::OK || text(&all, "sub") != id {
+            return Err(unavailable(format_args!("{endpoint} answered {status}, or about someone else")));
+        }
+        all.extend(claims);
+        Ok(all)
+    }
+
+    fn profile(&self, claims: &Claims) -> Result<Profile, Error> {
+        let is_unverified =
+            claims.get("email_verified").is_some_and(|verified| *verified != true && *verified != "true");
+        if self.claims.username == "email" && is_unverified {
+            return Err(Error::denied("Your e-mail address has not been verified at the identity provider."));
+        }
+        let groups = match claims.get(&self.claims.groups) {
+            Some(Value::Array(several)) => several.as_slice(),
+            one => one.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        Ok(Profile {
+            id: text(claims, "sub").to_owned(),
+            login: text(claims, &self.claims.username).to_owned(),
+            full_name: text(claims, &self.claims.name).to_owned(),
+            groups: groups.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+            sealed_refresh_token: None,
+        })
+    }
+}
+
+fn text<'c>(claims: &'c Claims, name: &str) -> &'c str {
+    claims.get(name).and_then(Value::as_str).unwrap_or_default()
+}

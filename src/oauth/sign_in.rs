@@ -1,0 +1,221 @@
+//! Finds out who a person is: by their password, or by way of their OpenID provider.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Path, RawQuery, State};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use bytes::Bytes;
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+
+use super::accounts::Account;
+use super::authorize::{Request, found};
+use super::browser::{Browser, SetCookie, read_cookie};
+use super::error::{Error, ErrorPage};
+use super::providers::{Handshake, Profile, Provider};
+use super::routes::{Source, parse};
+use super::{Server, consent, pages};
+use crate::model::secret::{self, is_same};
+
+/// It holds what the sign-in is for while the user is at their provider.
+const AWAY_COOKIE: &str = "__Host-propylon-away";
+const AWAY_SECONDS: i64 = 900;
+const MAX_CREDENTIAL_BYTES: usize = 1024;
+
+/// What someone signs in for. It travels with the browser, and is checked anew at each step.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Intent {
+    /// The query of `/oauth/authorize`.
+    Authorize(String),
+    /// A device's user code.
+    Device(String),
+}
+
+impl Intent {
+    pub fn encode(&self) -> String {
+        let (Self::Authorize(text) | Self::Device(text)) = self;
+        let tag = if matches!(self, Self::Authorize(_)) { 'a' } else { 'd' };
+        BASE64_URL_SAFE_NO_PAD.encode(format!("{tag}{text}"))
+    }
+
+    fn decode(encoded: &str) -> Result<Self, Error> {
+        let text =
+            BASE64_URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        match text.as_deref().and_then(|text| text.split_at_checked(1)) {
+            Some(("a", query)) => Ok(Self::Authorize(query.to_owned())),
+            Some(("d", code)) => Ok(Self::Device(code.to_owned())),
+            _ => Err(Error::invalid_request("The form is damaged. Start again.")),
+        }
+    }
+}
+
+/// The sign-in page, or the way to the provider if there is no choice. `only` names one, or is empty.
+pub async fn offer(server: &Server, browser: Browser, intent: Intent, only: &str) -> Result<Response, Error> {
+    let providers: Vec<_> =
+        server.providers.iter().filter(|it| only.is_empty() || it.name == only).cloned().collect();
+    match providers.as_slice() {
+        [] => Err(Error::invalid_request("There is no such identity provider.")),
+        [provider] if !provider.takes_passwords() => send_away(server, browser, provider, &intent).await,
+        _ => Ok((browser.clone(), pages::sign_in(&providers, &intent, &browser, None)).into_response()),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Form {
+    csrf: String,
+    intent: String,
+    provider: String,
+    username: String,
+    password: String,
+}
+
+pub async fn submit(
+    State(server): State<Arc<Server>>,
+    Extension(Source(source)): Extension<Source>,
+    browser: Browser,
+    form: Bytes,
+) -> Result<Response, ErrorPage> {
+    let form: Form = parse(form)?;
+    browser.check(&form.csrf)?;
+    let intent = Intent::decode(&form.intent)?;
+    if let Some(provider) = server.provider(&form.provider).filter(|provider| !provider.takes_passwords()) {
+        return Ok(send_away(&server, browser, provider, &intent).await?);
+    }
+    match with_password(&server, source, &form.provider, form.username.trim(), &form.password).await {
+        Ok(account) => Ok(go_on(&server, &browser, source, intent, account).await?),
+        Err(error) => {
+            let failure = Some((form.username.as_str(), error.description.as_str()));
+            Ok(error.with_body(pages::sign_in(&server.providers, &intent, &browser, failure)))
+        }
+    }
+}
+
+/// Asks the provider that `only` names, or else each that takes passwords in turn.
+pub async fn with_password(
+    server: &Server,
+    source: IpAddr,
+    only: &str,
+    user: &str,
+    password: &str,
+) -> Result<Account, Error> {
+    let attempt =
+        server.limits.attempt(source, user).inspect_err(|_| server.metrics.count_sign_in("throttled"))?;
+    let mut failure = Error::wrong_password();
+    // To an LDAP server an empty password means an anonymous bind, which succeeds.
+    let is_plausible = [user, password]
+        .iter()
+        .all(|text| (1..=MAX_CREDENTIAL_BYTES).contains(&text.len()) && !text.contains('\0'));
+    for provider in server.providers.iter().filter(|it| is_plausible && (only.is_empty() || it.name == only))
+    {
+        match provider.check_password(user, password).await {
+            Ok(Some(profile)) => {
+                attempt.was_no_failure();
+                return admit(server, provider, profile, source).await;
+            }
+            Ok(None) => {}
+            Err(error) => failure = error,
+        }
+    }
+    // Not the name: people type their password into that field.
+    tracing::info!(%source, "a password was not accepted");
+    server.metrics.count_sign_in("failure");
+    Err(failure)
+}
+
+async fn admit(
+    server: &Server,
+    provider: &Provider,
+    profile: Profile,
+    source: IpAddr,
+) -> Result<Account, Error> {
+    let account = server.accounts.admit(provider, profile, server.token_max_age).await;
+    match &account {
+        Ok(account) => tracing::info!(user = account.user, provider = provider.name, %source, "signed in"),
+        Err(error) => {
+            tracing::info!(provider = provider.name, %source, cause = error.description, "a sign-in was refused")
+        }
+    }
+    server.metrics.count_sign_in(if account.is_ok() { "success" } else { "refused" });
+    account
+}
+
+async fn go_on(
+    server: &Server,
+    browser: &Browser,
+    source: IpAddr,
+    intent: Intent,
+    account: Account,
+) -> Result<Response, Error> {
+    if let Intent::Authorize(query) = &intent {
+        let request = Request::read(server, query)?;
+        if !request.client.needs_consent {
+            return request.grant(server, account).await;
+        }
+    }
+    consent::ask(server, browser, source, intent, account).await
+}
+
+/// All of it follows from the browser's cookie and one random value, so none of it needs storing.
+fn handshake(server: &Server, browser: &Browser, provider: &Provider, random: &str) -> Handshake {
+    let proof = |purpose| browser.proof(&format!("{purpose} {} {random}", provider.name));
+    Handshake {
+        redirect_uri: server.url(&format!("/oauth/callback/{}", provider.name)),
+        state: proof("state"),
+        nonce: proof("nonce"),
+        verifier: proof("verifier"),
+    }
+}
+
+async fn send_away(
+    server: &Server,
+    browser: Browser,
+    provider: &Provider,
+    intent: &Intent,
+) -> Result<Response, Error> {
+    let random = secret::random();
+    let url = provider.open_id()?.authorization_url(&handshake(server, &browser, provider, &random)).await?;
+    let away = SetCookie::new(AWAY_COOKIE, format!("{random}.{}", intent.encode()), Some(AWAY_SECONDS));
+    Ok((browser, away, found(url.as_str())).into_response())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Callback {
+    state: String,
+    code: String,
+    error: String,
+}
+
+pub async fn callback(
+    State(server): State<Arc<Server>>,
+    Extension(Source(source)): Extension<Source>,
+    Path(provider): Path<String>,
+    RawQuery(query): RawQuery,
+    browser: Browser,
+    headers: HeaderMap,
+) -> Result<Response, ErrorPage> {
+    let Callback { state, code, error } = parse(query.unwrap_or_default())?;
+    let stale = || {
+        Error::denied(
+            "This sign-in was not begun in this browser, took too long, or was overtaken by another. Start again.",
+        )
+    };
+    let (provider, away) =
+        server.provider(&provider).zip(read_cookie(&headers, AWAY_COOKIE)).ok_or_else(stale)?;
+    let (random, intent) = away.split_once('.').ok_or_else(stale)?;
+    let (handshake, intent) = (handshake(&server, &browser, provider, random), Intent::decode(intent)?);
+    if !is_same(&state, &handshake.state) {
+        return Err(stale().into());
+    }
+    if !error.is_empty() {
+        return Err(Error::denied(format_args!("{} did not sign you in: {error:.100}", provider.name)).into());
+    }
+    let profile = provider.open_id()?.finish(&code, &handshake).await?;
+    let account = admit(&server, provider, profile, source).await?;
+    let back = SetCookie::new(AWAY_COOKIE, String::new(), Some(0));
+    Ok((back, go_on(&server, &browser, source, intent, account).await?).into_response())
+}

@@ -1,0 +1,108 @@
+//! `/oauth/token`, and `/oauth/revoke` (RFC 7009).
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use bytes::Bytes;
+use http::HeaderMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::clients::Client;
+use super::error::Error;
+use super::grants::{Grant, Purpose};
+use super::routes::parse;
+use super::tokens::Issued;
+use super::{DEVICE_GRANT, Server};
+use crate::model::secret::{hashed, is_same};
+use crate::model::stored::token_object_name;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Form {
+    grant_type: String,
+    client_id: String,
+    client_secret: String,
+    code: String,
+    redirect_uri: String,
+    code_verifier: String,
+    device_code: String,
+    token: String,
+}
+
+pub async fn exchange(
+    State(server): State<Arc<Server>>,
+    headers: HeaderMap,
+    form: Bytes,
+) -> Result<Json<Value>, Error> {
+    let form: Form = parse(form)?;
+    let client = server.clients.authenticate(&headers, &form.client_id, &form.client_secret)?;
+    let issued = match form.grant_type.as_str() {
+        "authorization_code" => {
+            redeem_code(&server, client, &form.code, &form.redirect_uri, &form.code_verifier).await?
+        }
+        DEVICE_GRANT => {
+            let (code, secret) = form.device_code.split_once('.').unwrap_or_default();
+            // The same answer as for no code at all, or this would tell which user codes are live.
+            let unknown = || Error::new("expired_token", "The code is unknown or too old.");
+            let check = |grant: &Grant| {
+                is_same(&hashed(secret), &grant.secret_hash).then_some(()).ok_or_else(unknown)
+            };
+            server.redeem(Purpose::Device, code, client, check).await?
+        }
+        _ => {
+            return Err(Error::new(
+                "unsupported_grant_type",
+                "grant_type must be authorization_code or the device grant",
+            ));
+        }
+    };
+    let mut reply: Value = fields(&issued).into_iter().collect();
+    reply["expires_in"] = issued.token.expires_in.into();
+    Ok(Json(reply))
+}
+
+pub async fn redeem_code(
+    server: &Server,
+    client: &Client,
+    code: &str,
+    redirect_uri: &str,
+    verifier: &str,
+) -> Result<Issued, Error> {
+    let check = |grant: &Grant| {
+        // A verifier where there was no challenge means that someone stripped the challenge.
+        let proof = if verifier.is_empty() { String::new() } else { hashed(verifier) };
+        if !is_same(&proof, &grant.secret_hash) {
+            Err(Error::invalid_grant("code_verifier does not fit the code's challenge."))
+        } else if !grant.redirect_uri.is_empty() && grant.redirect_uri != redirect_uri {
+            Err(Error::invalid_grant("redirect_uri is not the one that the code was asked with."))
+        } else {
+            Ok(())
+        }
+    };
+    server.redeem(Purpose::Code, code, client, check).await
+}
+
+pub fn fields(issued: &Issued) -> [(&'static str, String); 4] {
+    [
+        ("access_token", issued.secret.clone()),
+        ("token_type", "Bearer".to_owned()),
+        ("expires_in", issued.token.expires_in.to_string()),
+        ("scope", issued.token.scopes.join(" ")),
+    ]
+}
+
+/// Whoever holds a token may revoke it, so that one found in the open can be ended by its finder.
+pub async fn revoke(State(server): State<Arc<Server>>, form: Bytes) -> Result<(), Error> {
+    let Form { token, .. } = parse(form)?;
+    if token.is_empty() {
+        return Err(Error::invalid_request("token is required"));
+    }
+    if let Some(name) = token_object_name(&token)
+        && server.tokens.get(&name).await?.is_some()
+    {
+        server.tokens.revoke(&name).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! `/oauth/token/request`: the gateway as its own client, to show a token for pasting.
+
+use std::sync::Arc;
+
+use axum::extract::{RawQuery, State};
+use axum::response::{Html, IntoResponse};
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::authorize::found;
+use super::browser::Browser;
+use super::clients::BROWSER_CLIENT;
+use super::error::{Error, ErrorPage};
+use super::routes::parse;
+use super::{Server, pages, token_endpoint};
+use crate::model::secret::hashed;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    code: String,
+    csrf: String,
+}
+
+/// So a code from another's sign-in shows nothing in this browser.
+fn verifier(browser: &Browser) -> String {
+    browser.proof("token page")
+}
+
+pub async fn request(browser: Browser) -> impl IntoResponse {
+    let challenge = hashed(&verifier(&browser));
+    let query = format!(
+        "client_id={BROWSER_CLIENT}&response_type=code&code_challenge_method=S256&code_challenge={challenge}"
+    );
+    (browser, found(&format!("/oauth/authorize?{query}")))
+}
+
+/// It takes a click, since browsers fetch pages unasked and a code works once.
+pub async fn offer(RawQuery(query): RawQuery, browser: Browser) -> Result<Html<String>, ErrorPage> {
+    let Parameters { code, .. } = parse(query.unwrap_or_default())?;
+    if code.is_empty() {
+        return Err(
+            Error::invalid_request("There is no token to show. Start at /oauth/token/request.").into()
+        );
+    }
+    Ok(pages::token_offer(&code, &browser))
+}
+
+pub async fn display(
+    State(server): State<Arc<Server>>,
+    browser: Browser,
+    form: Bytes,
+) -> Result<Html<String>, ErrorPage> {
+    let Parameters { code, csrf } = parse(form)?;
+    browser.check(&csrf)?;
+    let client = server.clients.get(BROWSER_CLIENT).ok_or_else(Error::invalid_client)?;
+    let issued = token_endpoint::redeem_code(&server, client, &code, "", &verifier(&browser)).await?;
+    Ok(pages::token(&issued, &server.issuer))
+}
+
+/// Where the challenging client is sent back to. `oc` never comes here.
+pub async fn implicit() -> Html<String> {
+    pages::message(
+        "Nothing to see here",
+        "This address is for command-line programs, which read it without opening it.",
+    )
+}

@@ -1,0 +1,48 @@
+//! A token bucket for each user or address.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::sync::Cache;
+
+use super::Bucket;
+
+const TRACKED_KEYS: u64 = 100_000;
+
+pub struct Buckets<K> {
+    refill: Duration,
+    burst: u32,
+    /// One that has been unused for long enough is full again, and need not be remembered.
+    in_use: Cache<K, Arc<Bucket>>,
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static> Buckets<K> {
+    pub fn new(refill: Duration, burst: u32) -> Self {
+        let in_use =
+            Cache::builder().max_capacity(TRACKED_KEYS).time_to_idle(refill.saturating_mul(burst)).build();
+        Self { refill, burst, in_use }
+    }
+
+    pub fn of<Q: Hash + Eq + ToOwned<Owned = K> + ?Sized>(&self, key: &Q) -> Arc<Bucket>
+    where
+        K: Borrow<Q>,
+    {
+        self.in_use.get_with_by_ref(key, || Arc::new(Bucket::new(self.refill, self.burst)))
+    }
+
+    /// What taking from the key's bucket would answer. It remembers nothing.
+    pub fn peek(&self, key: &K) -> Result<(), Duration> {
+        self.in_use.get(key).map_or(Ok(()), |bucket| bucket.peek())
+    }
+}
+
+/// What an address counts as. Whoever has one IPv6 address has its whole /64.
+pub fn network(source: IpAddr) -> IpAddr {
+    match source {
+        IpAddr::V4(_) => source,
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+    }
+}

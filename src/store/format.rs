@@ -1,0 +1,32 @@
+//! The version of the objects' format, kept in the store itself.
+//!
+//! A release adds kinds and fields without changing it, and keeps those that it does not know, so
+//! adjacent releases can share a store. Nothing changes it but an explicit migration.
+
+use super::{Backend, Kind, StoreError};
+
+pub const FORMAT: i64 = 1;
+pub(super) const NAME: &str = "format";
+
+impl Backend {
+    /// Passes if this release may use the store. One with no version yet gets ours.
+    pub async fn check_format(&self) -> Result<(), StoreError> {
+        match self.get_value(Kind::Meta, NAME).await? {
+            Some((value, _)) => check(&value),
+            None => {
+                // An etcd that we may only read stays unmarked, which means this same format.
+                let _ = self.create(Kind::Meta, NAME, &FORMAT, None).await;
+                Ok(())
+            }
+        }
+    }
+}
+
+pub(super) fn check(value: &[u8]) -> Result<(), StoreError> {
+    match serde_json::from_slice::<i64>(value) {
+        Ok(FORMAT) => Ok(()),
+        found => Err(StoreError::OtherFormat(
+            found.map_or_else(|_| "unreadable".to_owned(), |found| found.to_string()),
+        )),
+    }
+}
