@@ -46,7 +46,7 @@ upstream:
   requestTimeout: 65s                 # not for watches, logs or exec
   maxStaleness: 60s                   # how long mirrored state grants access once its watch is cut off
 
-store:                                # turns OAuth tokens on. Name one back end
+store:                                # turns OAuth tokens and user locks on. Name one back end
   embedded: {path: store}             # for one gateway
   # etcd:                             # for replicas
   #   urls: [https://127.0.0.1:2379]
@@ -91,6 +91,54 @@ authentication:
   allowedSystemNames: []              # the system: users and groups that an issuer or the store may name
   reviewInterval: 10s                 # how long a TokenReview's answer is reused
 
+# oauth:                              # sign-in. Needs store; leave it out in front of OpenShift
+#   accessTokenMaxAge: 24h
+#   robotTokenMaxAge: 8784h           # the longest --ttl of a robot's token
+#   recheckInterval: 5m               # how often a provider is asked again about someone signed in
+#   passwordLimits:                   # failed attempts, on each replica
+#     perUser: {perSecond: 0.1, burst: 10}
+#     perAddress: {perSecond: 1, burst: 50}
+#   identityProviders:                # each has one of htpasswd, openID and ldap
+#   - name: staff
+#     htpasswd: {file: users.htpasswd}   # bcrypt
+#   - name: corp
+#     usernamePrefix: corp-           # these two keep its names apart from all others
+#     groupPrefix: "corp:"
+#     openID:                         # its redirect URI is publicURL + /oauth/callback/corp
+#       issuer: https://id.example
+#       clientID: propylon
+#       clientSecretFile: oidc.secret
+#       caFile: id-ca.crt             # default: the system's CAs
+#       scopes: [profile, email, groups, offline_access]   # default: those of these that it offers
+#       claims: {username: preferred_username, name: name, groups: groups}
+#   - name: directory
+#     ldap:
+#       url: ldaps://ldap.example     # or ldap:// for StartTLS
+#       caFile: ldap-ca.crt
+#       bindDN: cn=propylon,ou=services,dc=example,dc=com   # default: search anonymously
+#       bindPasswordFile: ldap.password
+#       users:
+#         baseDN: ou=people,dc=example,dc=com
+#         filter: (objectClass=inetOrgPerson)   # it should leave out disabled accounts
+#         usernameAttribute: uid
+#         idAttribute: entryUUID      # default: dn
+#         nameAttribute: cn
+#       groups:
+#         baseDN: ou=groups,dc=example,dc=com
+#         filter: (objectClass=groupOfNames)
+#         memberAttribute: member
+#         userAttribute: dn           # the user's attribute that stands in memberAttribute
+#         nameAttribute: cn
+#   clients:                          # besides the built-in ones
+#   - name: dashboard
+#     secretFile: dashboard.secret    # without it, the client is public and must use PKCE
+#     redirectURIs: [https://dashboard.example/callback]
+#     grantMethod: prompt             # or auto, which shows no consent page
+#     deviceFlow: false
+#     scopeRestrictions:              # default: any scope
+#     - literals: ["user:info", "user:list-projects"]
+#     - clusterRole: {roleNames: [view], namespaces: ["*"], allowEscalation: false}
+
 authorization:
   modes: [RBAC, Delegate]             # in order; the first allow or deny decides
   policyFiles: [policy.yaml]          # RBAC objects besides the cluster's
@@ -127,6 +175,8 @@ flowControl:
 
 streams:
   idleTimeout: 0s                     # closes a stream on which nothing moves; 0s is never
+  endAllOnExpiry: false               # true ends shells and logs with their JWT or certificate, like watches
+  reviewInterval: 10s                 # how often the API server is asked if it now denies a stream; 0s is never
 
 # audit:                              # needs at least one of file, stdout and webhook
 #   policyFile: audit-policy.yaml
