@@ -75,6 +75,11 @@ impl Accounts {
         self.directory.backend()
     }
 
+    /// Passes while the store is followed, and so known to be of our format.
+    pub fn check_store(&self) -> Result<(), StoreError> {
+        self.directory.check()
+    }
+
     /// Passes if a person can have this name. Robots' names have colons, so no person's has.
     pub fn check_user_name(&self, name: &str) -> Result<(), String> {
         self.check_group_name(name)?;

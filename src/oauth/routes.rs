@@ -85,6 +85,7 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Option<PublicRoutes> {
         server.limits.requests.take(record.source).map_err(|wait| {
             Refusal::too_many_requests("too many sign-in requests from this address", wait)
         })?;
+        server.accounts.check_store()?;
         let form = request.body_mut().buffer(MAX_FORM_BYTES).await?;
         request.extensions_mut().insert(Source(record.source));
         let Ok(response) = router.clone().oneshot(request.map(|_| axum::body::Body::from(form))).await;

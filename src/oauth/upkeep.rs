@@ -23,6 +23,9 @@ pub async fn run(server: Arc<Server>, interval: Duration) {
     loop {
         tokio::time::sleep(interval / ROUNDS_PER_INTERVAL).await;
         // The store's mirror reports its outages.
+        if server.accounts.check_store().is_err() {
+            continue;
+        }
         let identities = server.store.list::<Identity>(Kind::Identity).await.unwrap_or_default();
         let due = identities.into_iter().filter(|(_, identity)| is_due(identity, interval));
         let server = &server;

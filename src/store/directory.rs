@@ -30,6 +30,11 @@ impl Directory {
         &self.backend
     }
 
+    /// Passes while changes are arriving.
+    pub fn check(&self) -> Result<(), StoreError> {
+        self.mirror.check()
+    }
+
     pub fn locks(&self) -> &LockIndex {
         &self.mirror.locks
     }

@@ -58,6 +58,10 @@ impl Mirror {
         self.witness(&self.users, name).await
     }
 
+    pub fn check(&self) -> Result<(), StoreError> {
+        self.outage.borrow().clone().map_or(Ok(()), Err)
+    }
+
     pub fn groups_of(&self, user: &str) -> Vec<String> {
         self.groups.read().groups_of(user)
     }

@@ -45,6 +45,7 @@ mod service_accounts;
 mod serving;
 mod shipped_rbac;
 mod shutdown;
+mod sign_in;
 mod streaming;
 mod tunnels;
 mod websocket_watches;

@@ -89,8 +89,14 @@ impl Workspace {
         assert!(!printed.contains("sha256~"), "a token was printed");
         let run = |line: &str| {
             let mut shell = Command::new("sh");
-            Process::start(shell.args(["-c", line]).current_dir("/").env("KUBECACHEDIR", self.path("cache")))
-                .succeeds()
+            Process::start(
+                shell
+                    .args(["-c", line])
+                    .current_dir("/")
+                    .env("HOME", self.0.path())
+                    .env("KUBECACHEDIR", self.path("cache")),
+            )
+            .succeeds()
         };
         printed.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(run).collect()
     }

@@ -74,6 +74,21 @@ impl Etcd {
         }
     }
 
+    /// Every key under `prefix`, with its value as text.
+    pub fn dump(&self, prefix: &str) -> Vec<(String, String)> {
+        let range = json!({"key": BASE64_STANDARD.encode(format!("{prefix}/")), "range_end": BASE64_STANDARD.encode(format!("{prefix}0"))});
+        let text = |value: &Value| {
+            String::from_utf8_lossy(&BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()).into_owned()
+        };
+        let found = self.call("/v3/kv/range", &range);
+        found["kvs"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|pair| (text(&pair["key"]), text(&pair["value"])))
+            .collect()
+    }
+
     pub fn delete(&self, key: &str) {
         let reply = self.call("/v3/kv/deleterange", &json!({"key": BASE64_STANDARD.encode(key)}));
         assert_eq!(reply["deleted"], "1", "{key}");

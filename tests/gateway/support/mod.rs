@@ -27,12 +27,14 @@ mod tar;
 mod wait;
 mod websocket;
 
+pub mod browser;
 pub mod issuer;
 pub mod json_server;
 pub mod provider;
 pub mod resuming;
 pub mod reviewer;
 pub mod revoking;
+pub mod slapd;
 pub mod verdicts;
 
 pub use audit_log::{AuditLog, audit_policy};

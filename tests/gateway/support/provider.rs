@@ -24,10 +24,15 @@ pub struct Provider {
 
 impl Provider {
     pub fn start() -> Self {
+        Self::calling_back(None)
+    }
+
+    /// `callback` is the redirect URI of the client `gateway`.
+    pub fn calling_back(callback: Option<&str>) -> Self {
         let launcher = repository(".tools/oidc-provider/provider.js");
         assert!(launcher.exists(), "oidc-provider is not installed; ./scripts/test installs it");
         let mut node = command("node");
-        node.args([&launcher, &pki().server.cert_file, &pki().server.key_file]);
+        node.args([&launcher, &pki().server.cert_file, &pki().server.key_file]).args(callback);
         let mut process = Process::spawn(node);
         let address = process.wait_for("the provider listens", |process| {
             process.stdout().split_once("issuer https://")?.1.split_once('\n')?.0.parse().ok()
@@ -43,6 +48,11 @@ impl Provider {
     /// Signs with a new key from now on, and still publishes the old ones.
     pub fn rotate(&self) {
         self.client.post("/rotate", &json!({})).send().ok();
+    }
+
+    /// With no group, the account is disabled.
+    pub fn set_groups(&self, user: &str, groups: &[&str]) {
+        self.client.post(&[&["/accounts", user], groups].concat().join("/"), &json!({})).send().ok();
     }
 
     pub fn retire_old_keys(&self) {

@@ -1,0 +1,98 @@
+//! `propylon store export` and `import`, and the store's format version.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::site::Plan;
+use crate::support::*;
+
+/// `format-1.jsonl` holds this token of `ann`'s, which never expires.
+const OLD_TOKEN: &str = "sha256~AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
+/// Asserts the exit code, and gives the standard error.
+#[track_caller]
+fn store(action: &str, config: &Value, file: &Path, code: i32) -> String {
+    let mut run = command(env!("CARGO_BIN_EXE_propylon"));
+    run.arg("store").args(action.split(' ')).arg("--config").arg(write_config(config)).arg(file);
+    let output = Process::spawn(run).wait();
+    assert_eq!(output.code, Some(code), "{output:?}");
+    output.stderr
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_embedded_store_moves_to_etcd_whole() {
+    let (cluster, upstream, file) =
+        (Cluster::shared(), StandIn::start(Mode::Plain), Folder::new("backup").join("store.jsonl"));
+    let mut old = Plan::before(&upstream, &["ann"]).start();
+    let token = old.sign_in("ann");
+    old.root().propylon("group create dev ann", 0);
+    old.root().propylon("user lock mallory", 0);
+    assert!(store("export", &old.plan.config, &file, 1).contains("in use by another process"));
+    old.gateway.process.kill();
+    assert_eq!(store("export", &old.plan.config, &file, 0), "Exported 5 objects.\n");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    let new = Plan::on(&cluster, &["ann"]).start();
+    assert!(store("import --without-tokens", &new.plan.config, &file, 0).starts_with("Imported 4 objects"));
+    assert!(new.user_of(&token).is_null());
+    assert!(store("import", &new.plan.config, &file, 0).starts_with("Imported 1 objects, and left out 4"));
+    until("the token works", || !new.user_of(&token).is_null());
+    assert_eq!(new.groups_of(&token), ["dev"]);
+    assert_eq!(new.user_of(&new.sign_in("ann"))["metadata"]["uid"], new.user_of(&token)["metadata"]["uid"]);
+    new.client(&Credential::user("mallory", &[])).whoami().send().refused(403);
+    let stored = cluster.etcd.dump(&format!("{}/oauth/accesstokens", new.prefix()));
+    assert!(stored.iter().all(|(key, _)| cluster.etcd.get(key).lease.is_some()));
+}
+
+#[test]
+fn the_first_formats_export_opens_however_it_was_saved_and_a_damaged_one_changes_nothing() {
+    let (upstream, folder, whole) =
+        (StandIn::start(Mode::Plain), Folder::new("backup"), include_str!("format-1.jsonl"));
+    let plan = Plan::before(&upstream, &["ann"]);
+    let lines: Vec<_> = whole.lines().collect();
+    for (text, problem) in [
+        (String::new(), "cut short"),
+        (lines[..3].join("\n"), "line 3: the file is cut short"),
+        (whole[..whole.len() / 2].to_owned(), "the line is damaged"),
+        (lines[1..].join("\n"), "line 1: this is not the start"),
+        ([&lines[..1], &lines[2..]].concat().join("\n"), "the count differs"),
+        (whole.replace("\"Group\"", "\"Flock\""), "kind is unknown"),
+        (
+            whole.replace("Format\":1", "Format\":2"),
+            "the store format is 2, and this Propylon reads format 1",
+        ),
+    ] {
+        let message = store("import", &plan.config, &folder.write("damaged", text), 1);
+        assert!(message.contains(problem), "{message}");
+    }
+    let saved = folder.write("saved", format!("\u{feff}{}\r\n", whole.replace('\n', "\r\n")));
+    assert!(store("import", &plan.config, &saved, 0).starts_with("Imported 5 objects, and left out 0"));
+
+    let site = plan.start();
+    assert_eq!(site.groups_of(OLD_TOKEN), ["org/dev"]);
+    assert_eq!(site.user_of(&site.sign_in("ann"))["metadata"]["uid"], "uid-1");
+    assert!(
+        site.client(&Credential::user("mallory", &[]))
+            .get("/public")
+            .send()
+            .refused(403)
+            .ends_with("is locked: a test")
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_store_of_a_newer_format_is_refused_by_name_and_left_alone() {
+    let cluster = Cluster::shared();
+    let site = Plan::on(&cluster, &["ann"]).with(json!({"upstream": {"maxStaleness": "1s"}})).start();
+    let (token, key) = (site.sign_in("ann"), format!("{}/propylon/meta/format", site.prefix()));
+    assert_eq!(cluster.etcd.get(&key).value, b"1");
+    cluster.etcd.put(&key, b"2", None);
+    const REFUSAL: &str = "the store format is 2, and this Propylon reads format 1";
+    until("it is not ready", || site.admin.get("/readyz").send().text().contains(REFUSAL));
+    site.bearer(&token).whoami().send().refused(503);
+    assert_eq!(site.try_password("", "ann", &super::site::password("ann")).status, 503);
+    assert!(store("export", &site.plan.config, &Folder::new("backup").join("out"), 1).contains(REFUSAL));
+    assert_eq!(cluster.etcd.get(&key).value, b"2");
+}
