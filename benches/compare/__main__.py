@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
-from . import bulk, cost, latency, report, revocation, watches
+from . import bulk, cost, latency, projects, report, revocation, watches
 from .lab import QUICK, Lab, Settings, Sizes, open_lab
 from .peers import PEERS
 from .processes import ROOT, BenchError, program, say
@@ -27,6 +27,7 @@ SCENARIOS: dict[str, tuple[Callable[[Lab], Result], Sequence[str]]] = {
     "tokens": (cost.tokens, ["haproxy", "wrk", "etcd"]),
     "watches": (watches.watches, CONTROL_PLANE),
     "revocation": (revocation.revocation, CONTROL_PLANE),
+    "projects": (projects.projects, CONTROL_PLANE),
     "bulk": (bulk.bulk, ["haproxy", "h2load"]),
     "latency": (latency.latency, ["haproxy", *CONTROL_PLANE]),
     "fairness": (latency.fairness, ["h2load", *CONTROL_PLANE]),

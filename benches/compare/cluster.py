@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import http.client
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from . import identities
 from .identities import NAMESPACE, RBAC
 from .lab import Lab
-from .processes import LOOPBACK, Server, free_port, program
+from .processes import LOOPBACK, PATIENCE, BenchError, Server, free_port, program
 
 CORE = f"/api/v1/namespaces/{NAMESPACE}"
 # Answered from the watch cache, so that etcd's timing stays out of the figures.
@@ -21,6 +22,33 @@ class Cluster:
     api: Server
     # By service account. The gateway and the API server both accept them.
     tokens: Mapping[str, str]
+
+
+class Admin:
+    """One connection to the API server, so that no handshake is timed."""
+
+    def __init__(self, lab: Lab, api: Server) -> None:
+        context = lab.tls(client="admin")
+        self._connection = http.client.HTTPSConnection(
+            LOOPBACK, api.port, timeout=PATIENCE, context=context
+        )
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def create(self, path: str, body: identities.Object) -> str:
+        """Returns the new object's UID."""
+        return str(json.loads(self._call("POST", path, json.dumps(body)))["metadata"]["uid"])
+
+    def delete(self, path: str) -> None:
+        self._call("DELETE", path, None)
+
+    def _call(self, method: str, path: str, body: str | None) -> bytes:
+        self._connection.request(method, path, body, {"Content-Type": "application/json"})
+        reply = self._connection.getresponse()
+        if reply.status not in (200, 201):
+            raise BenchError(f"the API server answered {reply.status} to {method} {path}")
+        return reply.read()
 
 
 def etcd(lab: Lab) -> Server:
@@ -80,4 +108,5 @@ def start(lab: Lab) -> Cluster:
 
 def _start(lab: Lab, name: str, flags: Mapping[str, object], port: int, scheme: str) -> Server:
     command = [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]
-    return Server(lab.start(name, command), port, scheme)
+    # On one core, the API server is saturated by 1,000 requests a second.
+    return Server(lab.start(name, command, unpinned=True), port, scheme)

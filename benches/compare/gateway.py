@@ -19,6 +19,7 @@ def start(
     etcd: Server | None = None,
     certificates: bool = False,
     mirrors: bool = False,
+    sign_in: bool = False,
     flow_rules: Sequence[identities.Object] = (),
 ) -> Server:
     """With `mirrors`, it takes its policy and accounts from the upstream, not from a file."""
@@ -47,6 +48,8 @@ def start(
     }
     if mirrors:
         del config["authorization"]
+    if sign_in:
+        config.update(oauth={}, store={"embedded": {"path": f"store-{port}"}})
     if etcd:
         config["store"] = {"etcd": {"urls": [etcd.url()]}}
     file = lab.write(f"gateway-{port}.yaml", json.dumps(config))

@@ -84,8 +84,8 @@ def callers_binding() -> Object:
     return _binding("callers", NAMESPACE, *accounts, _subject("Group", pki.GROUP))
 
 
-def account_binding(name: str) -> Object:
-    return _binding(name, NAMESPACE, _account(name, NAMESPACE))
+def account_binding(name: str, namespace: str = NAMESPACE) -> Object:
+    return _binding(name, namespace, _account(name, NAMESPACE))
 
 
 def policy(bindings: int) -> Iterator[Object]:

@@ -29,6 +29,7 @@ class Sizes:
     token_requests: int = 100_000
     watches: int = 10_000
     revocations: int = 100
+    namespaces: int = 10_000
     bulk_bytes: int = 500_000_000
     latency_rate: int = 1_000
     modest_rate: int = 200
@@ -48,6 +49,7 @@ QUICK = Sizes(
     token_requests=2_000,
     watches=300,
     revocations=3,
+    namespaces=50,
     bulk_bytes=20_000_000,
     latency_rate=50,
     modest_rate=40,
@@ -85,10 +87,13 @@ class Lab:
         command: Sequence[str],
         *,
         measured: bool = False,
+        unpinned: bool = False,
         env: Mapping[str, str] | None = None,
     ) -> Child:
         """Starts a child that ends with the lab. Only measured ones get the proxy's core."""
         cores = {self.settings.proxy_core} if measured else set(self.settings.other_cores)
+        if unpinned:
+            cores = {self.settings.proxy_core, *self.settings.other_cores}
         self._started += 1
         child = Child(name, command, self.folder / f"{self._started}.log", cores, env or {})
         self._cleanup.callback(child.stop)

@@ -28,9 +28,9 @@ def latency(lab: Lab) -> Result:
         servers["haproxy"] = haproxy.peer(lab, upstream.api)
     token, rate = upstream.tokens[identities.ACCOUNT], lab.sizes.latency_rate
     for server in servers.values():
-        _paced(lab, server, token, rate, lab.sizes.warm_seconds)
+        paced(lab, server, token, rate, lab.sizes.warm_seconds)
     seconds = lab.sizes.round_seconds
-    runs = {name: partial(_paced, lab, s, token, rate, seconds) for name, s in servers.items()}
+    runs = {name: partial(paced, lab, s, token, rate, seconds) for name, s in servers.items()}
     rounds = interleave(runs, lab.sizes.side_rounds)
 
     result = Result(samples={f"{name}_ms": samples for name, samples in rounds.items()})
@@ -61,7 +61,7 @@ def _beside_flood(lab: Lab, upstream: cluster.Cluster, allowance: int, result: R
         "rate": {"perSecond": allowance, "burst": allowance // 5},
     }
     server = gateway.start(lab, upstream.api, flow_rules=[rule])
-    modest = partial(_paced, lab, server, upstream.tokens[identities.ACCOUNT], rate)
+    modest = partial(paced, lab, server, upstream.tokens[identities.ACCOUNT], rate)
     flood_statuses: Counter[int] = Counter()
 
     def beside(neighbour_rate: int, connections: int, statuses: Counter[int]) -> list[float]:
@@ -93,7 +93,9 @@ def _beside_flood(lab: Lab, upstream: cluster.Cluster, allowance: int, result: R
     result.samples[f"allowance {allowance}"] = {**rounds, "flood_statuses": flood_statuses}
 
 
-def _paced(lab: Lab, server: Server, token: str, rate: int, seconds: float) -> list[float]:
+def paced(
+    lab: Lab, server: Server, token: str, rate: int, seconds: float, path: str = cluster.CONFIG_MAP
+) -> list[float]:
     """Milliseconds from when each request was due, so that a stall counts for all it delays."""
     settings, count = lab.settings, round(rate * seconds)
     due_by_stream: dict[int, float] = {}
@@ -101,7 +103,7 @@ def _paced(lab: Lab, server: Server, token: str, rate: int, seconds: float) -> l
     # Pinned beside the API server, this client would mostly time its own wait for that core.
     os.sched_setaffinity(0, [settings.proxy_core, *settings.other_cores])
     try:
-        with closing(Connection(lab, server, cluster.CONFIG_MAP, token)) as connection:
+        with closing(Connection(lab, server, path, token)) as connection:
             started = time.monotonic()
             while len(times) < count:
                 now, sent = time.monotonic(), len(times) + len(due_by_stream)

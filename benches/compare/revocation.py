@@ -2,50 +2,22 @@
 
 from __future__ import annotations
 
-import http.client
-import json
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from . import cluster, gateway, identities, watches
+from .cluster import Admin
 from .http2 import Connection
 from .identities import NAMESPACE, RBAC
 from .lab import Lab
-from .processes import LOOPBACK, PATIENCE, BenchError, Server
+from .processes import PATIENCE, BenchError, Server
 from .results import Result, Row, at_most, below, quantile
 
 BINDINGS = f"/apis/{RBAC}/v1/namespaces/{NAMESPACE}/rolebindings"
 ACCOUNTS = f"{cluster.CORE}/serviceaccounts"
 WATCHES_EACH = 10
 CHANGES_PER_SECOND = 100
-
-
-class Admin:
-    """One connection to the API server, so that no handshake is timed."""
-
-    def __init__(self, lab: Lab, api: Server) -> None:
-        context = lab.tls(client="admin")
-        self._connection = http.client.HTTPSConnection(
-            LOOPBACK, api.port, timeout=PATIENCE, context=context
-        )
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def create(self, path: str, body: identities.Object) -> str:
-        """Returns the new object's UID."""
-        return str(json.loads(self._call("POST", path, json.dumps(body)))["metadata"]["uid"])
-
-    def delete(self, path: str) -> None:
-        self._call("DELETE", path, None)
-
-    def _call(self, method: str, path: str, body: str | None) -> bytes:
-        self._connection.request(method, path, body, {"Content-Type": "application/json"})
-        reply = self._connection.getresponse()
-        if reply.status not in (200, 201):
-            raise BenchError(f"the API server answered {reply.status} to {method} {path}")
-        return reply.read()
 
 
 def revocation(lab: Lab) -> Result:

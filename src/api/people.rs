@@ -84,10 +84,6 @@ impl People {
         self.server.accounts.store()
     }
 
-    async fn stored(&self, name: &str) -> Result<(Value, Revision), Refusal> {
-        self.store().get(self.kind, name).await?.ok_or_else(|| self.description.not_found(name))
-    }
-
     fn shown(&self, name: &str, mut stored: Value, revision: Option<Revision>) -> Value {
         let metadata =
             json!({"name": name, "resourceVersion": revision.map(|revision| revision.0.to_string())});
@@ -107,8 +103,14 @@ impl People {
     fn with(&self, mut stored: Value, sent: &Sent) -> Value {
         let mut fields = match self.kind {
             Kind::Group => json!({"users": sent.users.clone().unwrap_or_default()}),
-            _ => json!({"fullName": sent.full_name, "identities": sent.identities}),
+            _ => json!({"fullName": sent.full_name}),
         };
+        // An emptied list would leave the user, and their rights, to whoever signs in under the name next.
+        if let Some(identities) =
+            sent.identities.as_ref().filter(|sent| self.kind == Kind::User && !sent.is_empty())
+        {
+            fields["identities"] = json!(identities);
+        }
         fields["metadata"] =
             json!({"labels": sent.metadata.labels, "annotations": sent.metadata.annotations});
         // A merge would keep the labels that were left out.
@@ -120,7 +122,7 @@ impl People {
     /// With the caller's real groups. Someone who is not stored gets a made-up User, as on OpenShift.
     async fn oneself(&self, ask: &Ask) -> Result<Value, Refusal> {
         let user = &ask.subject;
-        let stored = self.store().get::<Value>(Kind::User, &user.name).await?;
+        let stored = self.store().view(Kind::User, &user.name).await?;
         let mut shown = self.shown(&user.name, stored.map_or_else(|| json!({}), |(stored, _)| stored), None);
         shown["groups"] = json!(user.groups.iter().collect::<BTreeSet<_>>());
         Ok(shown)
@@ -146,7 +148,8 @@ impl Resource for People {
         if self.kind == Kind::User && ask.info.name == "~" && ask.info.verb == "get" {
             return self.oneself(ask).await;
         }
-        let (stored, revision) = self.stored(&ask.info.name).await?;
+        let found = self.store().view(self.kind, &ask.info.name).await?;
+        let (stored, revision) = found.ok_or_else(|| self.description.not_found(&ask.info.name))?;
         Ok(self.shown(&ask.info.name, stored, Some(revision)))
     }
 
@@ -171,7 +174,8 @@ impl Resource for People {
 
     async fn update(&self, ask: &Ask, sent: Value) -> Result<Value, Refusal> {
         let (sent, name) = (self.read(&sent)?, &ask.info.name);
-        let (stored, revision) = self.stored(name).await?;
+        let (stored, revision) =
+            self.store().get(self.kind, name).await?.ok_or_else(|| self.description.not_found(name))?;
         let is_current = sent
             .metadata
             .resource_version
@@ -197,9 +201,8 @@ impl Resource for People {
             }
             // Without its identity, nobody would ask the provider about these tokens again.
             Kind::Identity => {
-                if let Some(user) = accounts.delete_identity(name).await? {
-                    tokens.revoke_all_of(&user).await?;
-                }
+                self.server.disable(name).await?;
+                self.store().delete(self.kind, name).await?;
             }
             _ => self.store().delete(self.kind, name).await?,
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -19,6 +19,8 @@ use crate::model::{Refusal, RequestInfo, User, Validity, sha256};
 
 /// A watch takes in all the changes of this long at once.
 const COALESCE: Duration = Duration::from_millis(200);
+/// It rests so many times as long as it worked, so that one of thousands of projects costs 1% of a core.
+const REST_FACTOR: u32 = 100;
 /// For what breaks no witness: a webhook's mind, or a mirror going stale.
 const REFRESH: Duration = Duration::from_secs(10);
 
@@ -59,7 +61,7 @@ impl Projects {
             Some(watcher.resource_version.as_str()).filter(|version| !matches!(*version, "" | "0"));
         let mut shown: BTreeMap<String, Arc<Namespace>> = BTreeMap::new();
         loop {
-            let mut grounds = Validity::default();
+            let (mut grounds, began) = (Validity::default(), Instant::now());
             let witnesses = [watcher.closer.subject_witness(), self.namespaces.witness_all()];
             witnesses
                 .into_iter()
@@ -84,12 +86,13 @@ impl Projects {
                     shown.insert(namespace.name.clone(), namespace);
                 }
             }
+            let pause = (began.elapsed() * REST_FACTOR).clamp(COALESCE, REFRESH);
             for (kind, namespace) in
                 changes.into_iter().chain(before.into_values().map(|gone| ("DELETED", gone)))
             {
                 events.send((kind, project(&namespace))).await.map_err(Refusal::internal)?;
             }
-            tokio::time::sleep(COALESCE).await;
+            tokio::time::sleep(pause).await;
             let _ = tokio::time::timeout(REFRESH, grounds.disturbed()).await;
         }
     }

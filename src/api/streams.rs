@@ -38,6 +38,8 @@ impl OpenStreams {
         let mut report =
             self.0.carry_out(Order { name: ask.info.name.clone(), killed_by, ..Order::default() }).await;
         report.streams.pop().ok_or_else(|| match report.gaps.first() {
+            // `kubectl delete` reads the object afterwards, and takes only a 404 for success.
+            Some(gap) if ask.info.verb == "get" => DESCRIPTION.not_found(&ask.info.name).with_advice(gap),
             Some(gap) => {
                 Refusal::unavailable(format_args!("no replica that answered has the stream, but {gap}"))
             }

@@ -88,8 +88,8 @@ impl Resource for StoredTokens {
         let _turn = turn.map_err(|_| {
             Refusal::too_many_requests("too many lists of tokens are waiting", Duration::ZERO)
         })?;
-        let live = self.server.tokens.live().await?;
-        let items = live.iter().filter(|token| self.is_shown(ask, token)).map(|token| self.object(token));
+        let live = self.server.tokens.live(self.is_own.then_some(&ask.subject.name)).await?;
+        let items = live.iter().map(|token| self.object(token));
         Ok(Listing { items: items.collect(), ..Listing::default() })
     }
 

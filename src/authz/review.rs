@@ -151,17 +151,18 @@ impl Reviews {
         let question = question(user, info);
         let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
         let key = (sha256(question.to_string()), count.unwrap_or_default());
-        let is_for_stream = grounds.is_for_stream;
+        // Outside the shared lookup, or a request with the same question would wait in this queue too.
+        let is_recheck = grounds.is_for_stream && !self.answers.contains_key(&key);
+        let turn =
+            OptionFuture::from(is_recheck.then(|| timeout(QUEUE_TIMEOUT, self.rechecks.acquire()))).await;
+        if let Some(Err(_)) = turn {
+            return Decision::Unavailable("SubjectAccessReview: too many streams are waiting".to_owned());
+        }
         let answer = self.answers.entry(key).or_insert_with(async {
-            let turn =
-                OptionFuture::from(is_for_stream.then(|| timeout(QUEUE_TIMEOUT, self.rechecks.acquire())))
-                    .await;
             let asked = Instant::now();
-            let decision = match &turn {
-                Some(Err(_)) => Err("too many are waiting".to_owned()),
-                _ => self.ask(&question).await,
-            };
-            let decision = decision
+            let decision = self
+                .ask(&question)
+                .await
                 .unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
             let ttl = match decision {
                 Decision::Allow(_) => self.authorized_ttl,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request, StatusCode};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -19,7 +19,7 @@ use super::print::inert;
 use crate::model::explanation::{EXPLANATIONS, GROUP, VERSION};
 use crate::model::{User, error_chain};
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -45,6 +45,18 @@ pub struct Remote(kube::Client);
 
 impl Remote {
     pub async fn connect(options: &Options) -> Result<Self, Failure> {
+        Self::new(Self::configured(options).await?)
+    }
+
+    /// With `token` in place of the kubeconfig's credential.
+    pub async fn connect_with(options: &Options, token: &str) -> Result<Self, Failure> {
+        let auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        let mut config = Self::configured(options).await?;
+        config.auth_info = auth_info;
+        Self::new(config)
+    }
+
+    async fn configured(options: &Options) -> Result<kube::Config, Failure> {
         let unusable = |error: kube::config::KubeconfigError| Failure::Usage(error_chain(&error));
         let selection =
             KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };
@@ -58,7 +70,7 @@ impl Remote {
             }
             None => kube::Config::from_kubeconfig(&selection).await,
         };
-        Self::new(config.map_err(unusable)?)
+        config.map_err(unusable)
     }
 
     /// With no kubeconfig. `authority` is PEM.
@@ -120,14 +132,17 @@ impl Remote {
         self.post_form("/oauth/revoke", &[("token", token)]).await?.success().map(drop)
     }
 
-    /// Whether the gateway promptly says that our credential is no good.
-    pub async fn is_refused(&self) -> bool {
-        let path = format!("/apis/{GROUP}");
-        let ask = async { self.raw(Request::get(path).body(Vec::new())?).await };
-        matches!(
-            tokio::time::timeout(PROBE_TIMEOUT, ask).await,
-            Ok(Ok(Answer { status: StatusCode::UNAUTHORIZED, .. }))
-        )
+    /// Whether the gateway takes our credential. It fails if that is not known promptly.
+    pub async fn is_accepted(&self) -> Result<bool, Failure> {
+        let asked = self.raw(Request::get(format!("/apis/{GROUP}")).body(Vec::new())?);
+        let answer = tokio::time::timeout(PROBE_TIMEOUT, asked)
+            .await
+            .map_err(|_| "the gateway is slow to answer")??;
+        match answer.status {
+            StatusCode::OK | StatusCode::FORBIDDEN => Ok(true),
+            StatusCode::UNAUTHORIZED => Ok(false),
+            _ => Err(answer.message().into()),
+        }
     }
 
     /// Fails outright where no other request would fare better.

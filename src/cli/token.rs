@@ -1,7 +1,7 @@
 //! `propylon token`.
 
 use clap::Subcommand;
-use http::Method;
+use http::{Method, StatusCode};
 use serde_json::json;
 
 use super::remote::{Options, Remote, path_of};
@@ -81,12 +81,14 @@ pub async fn run(command: Command) -> Result<(), Failure> {
             let remote = Remote::connect(&options).await?;
             let hashed = token_object_name(&name)
                 .ok_or_else(|| Failure::Usage("a token and its name both start with sha256~".to_owned()))?;
-            // The two look alike, and a token must not reach a path, and so a log, while it works.
-            let mut answer =
-                remote.send(Method::DELETE, &path_of(OAUTH_GROUP, ALL, Some(&hashed)), None).await?;
-            if !answer.status.is_success() {
+            // The two look alike, and a token that works must not reach a path, and so a log.
+            let is_token = Remote::connect_with(&options, &name).await?.is_accepted().await?;
+            let path = path_of(OAUTH_GROUP, ALL, Some(if is_token { &hashed } else { &name }));
+            let answer = remote.send(Method::DELETE, &path, None).await?;
+            if is_token && answer.status == StatusCode::FORBIDDEN {
+                // Holding it is right enough.
                 remote.revoke(&name).await?;
-                answer = remote.send(Method::DELETE, &path_of(OAUTH_GROUP, ALL, Some(&name)), None).await?;
+                return print::result(&options, &json!({"status": "Success"}), "Revoked the token.");
             }
             print::result(&options, &answer.success()?, "Revoked the token.")
         }

@@ -110,8 +110,10 @@ impl Accounts {
             self.store().get::<Identity>(Kind::Identity, &identity).await?.map(|(known, _)| known.user);
         let user = match known {
             // They keep their name if it changes at the provider.
-            Some(user) if self.exists(&user.name, &user.uid).await? => user,
+            Some(user) if self.identities_of(&user.name, &user.uid).await?.contains(&identity) => user,
             _ => {
+                // Those of a User that it no longer belongs to.
+                self.sync_groups(&identity, &BTreeSet::new()).await?;
                 self.claim(&format!("{}{}", provider.username_prefix, profile.login), &identity, &profile)
                     .await?
             }
@@ -141,6 +143,7 @@ impl Accounts {
         };
         self.store().modify(Kind::Identity, &identity, record).await?;
         let account = Account { user: user.name, uid: user.uid, identity };
+        self.drop_unconfirmed_groups(&account).await?;
         self.sync_groups(&account.identity, &groups).await?;
         Ok(account)
     }
@@ -242,16 +245,37 @@ impl Accounts {
         self.store().modify(Kind::Group, &name, change).await.map(drop)
     }
 
-    async fn exists(&self, name: &str, uid: &str) -> Result<bool, StoreError> {
-        let user = self.store().get::<Value>(Kind::User, name).await?;
-        Ok(user.is_some_and(|(user, _)| user["metadata"]["uid"] == uid))
+    /// None if there is no User of this name and UID.
+    async fn identities_of(&self, name: &str, uid: &str) -> Result<Vec<String>, StoreError> {
+        let user =
+            self.store().view(Kind::User, name).await?.filter(|(user, _)| user["metadata"]["uid"] == uid);
+        Ok(user.and_then(|(user, _)| Vec::deserialize(&user["identities"]).ok()).unwrap_or_default())
+    }
+
+    /// Nobody asks any more about an identity that is not signed in, so its groups must not pass to the
+    /// tokens of the user's other identities.
+    async fn drop_unconfirmed_groups(&self, account: &Account) -> Result<(), StoreError> {
+        for other in self
+            .identities_of(&account.user, &account.uid)
+            .await?
+            .iter()
+            .filter(|name| **name != account.identity)
+        {
+            let found = self.store().get::<Identity>(Kind::Identity, other).await?;
+            if found.is_some_and(|(other, _)| {
+                other.user.uid == account.uid && unix_now() >= other.link.signed_in_until
+            }) {
+                self.sync_groups(other, &BTreeSet::new()).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn is_in_good_standing(&self, account: &Account) -> Result<bool, StoreError> {
         let identity = self.store().get::<Identity>(Kind::Identity, &account.identity).await?;
         Ok(identity.is_some_and(|(identity, _)| !identity.link.is_disabled)
             && self.directory.locks().on(&account.user).is_none()
-            && self.exists(&account.user, &account.uid).await?)
+            && self.identities_of(&account.user, &account.uid).await?.contains(&account.identity))
     }
 
     /// Gives the UID of the User, who is created if need be.
@@ -261,14 +285,6 @@ impl Accounts {
             .modify(Kind::User, name, |old: Option<Value>| old.is_none().then(|| new_user(name)))
             .await?;
         Ok(user.and_then(|user| Some(user["metadata"]["uid"].as_str()?.to_owned())).unwrap_or_default())
-    }
-
-    /// Takes the provider's groups away too. Gives the name of the identity's user.
-    pub async fn delete_identity(&self, name: &str) -> Result<Option<String>, StoreError> {
-        let found = self.store().get::<Identity>(Kind::Identity, name).await?;
-        self.sync_groups(name, &BTreeSet::new()).await?;
-        self.store().delete(Kind::Identity, name).await?;
-        Ok(found.map(|(identity, _)| identity.user.name))
     }
 
     /// The memberships go first, or whoever took the name next would inherit them.

@@ -42,7 +42,7 @@ pub async fn ask(
         }
         Intent::Device(code) => {
             // Codes are short, so each lookup counts as a guess.
-            let attempt = server.limits.attempt(source, &format!("device:{}", account.user))?;
+            let attempt = server.limits.device_code_attempt(source, &account.user)?;
             let (grant, _) = device::pending(server, code).await?;
             attempt.was_no_failure();
             (

@@ -4,6 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use moka::sync::Cache;
+
 use super::error::Error;
 use crate::config::{PasswordLimits, Rate};
 use crate::model::{Digest, sha256};
@@ -13,6 +15,9 @@ use crate::runtime::{Bucket, Buckets, Setup, network};
 const REQUESTS: Rate = Rate { per_second: 50.0, burst: 1000 };
 /// Each is a write to the store that needs no credential.
 const DEVICE_CODES: Rate = Rate { per_second: 0.2, burst: 30 };
+/// For each user, since each sign-in leaves a token in the store.
+const SIGN_INS: Rate = Rate { per_second: 0.1, burst: 200 };
+const FAMILIAR_ADDRESSES: u64 = 100_000;
 const ALL_DEVICE_CODES_INTERVAL: Duration = Duration::from_millis(50);
 const ALL_DEVICE_CODES_BURST: u32 = 1000;
 
@@ -30,14 +35,23 @@ pub struct Limits {
     all_device_codes: Bucket,
     failures_by_address: Arc<Buckets<IpAddr>>,
     failures_by_user: Arc<Buckets<Digest>>,
+    /// Each user with each address that they have signed in from. There they have an allowance apart,
+    /// which a stranger elsewhere cannot use up.
+    familiar: Arc<Cache<Digest, ()>>,
+    sign_ins: Arc<Buckets<String>>,
 }
 
 /// A guess that has been charged as a failure. Charging afterwards would let any number run at once.
-pub struct Attempt([Arc<Bucket>; 2]);
+pub struct Attempt<'l> {
+    charged: [Arc<Bucket>; 2],
+    familiar: &'l Cache<Digest, ()>,
+    guesser: Digest,
+}
 
-impl Attempt {
+impl Attempt<'_> {
     pub fn was_no_failure(self) {
-        self.0.iter().for_each(|bucket| bucket.give_back());
+        self.charged.iter().for_each(|bucket| bucket.give_back());
+        self.familiar.insert(self.guesser, ());
     }
 }
 
@@ -47,19 +61,43 @@ impl Limits {
             requests: ByAddress(buckets("sign-in requests", REQUESTS, setup)),
             device_codes: ByAddress(buckets("device codes", DEVICE_CODES, setup)),
             all_device_codes: Bucket::new(ALL_DEVICE_CODES_INTERVAL, ALL_DEVICE_CODES_BURST),
+            familiar: setup
+                .kept
+                .get("familiar addresses".to_owned(), || Arc::new(Cache::new(FAMILIAR_ADDRESSES))),
+            sign_ins: buckets("sign-ins", SIGN_INS, setup),
             failures_by_address: buckets("oauth.passwordLimits.perAddress", config.per_address, setup),
             failures_by_user: buckets("oauth.passwordLimits.perUser", config.per_user, setup),
         }
     }
 
-    /// At a password or a device's code. Names that a directory would take for one count as one.
-    pub fn attempt(&self, source: IpAddr, user: &str) -> Result<Attempt, Error> {
-        let name: String = user.to_lowercase().split_whitespace().collect();
-        let by_address = self.failures_by_address.of(&network(source));
+    /// Names that a directory would take for one count as one.
+    pub fn password_attempt(&self, source: IpAddr, user: &str) -> Result<Attempt<'_>, Error> {
+        self.attempt(
+            source,
+            &format!("password {}", user.to_lowercase().split_whitespace().collect::<String>()),
+        )
+    }
+
+    /// By a `user` who has signed in.
+    pub fn device_code_attempt(&self, source: IpAddr, user: &str) -> Result<Attempt<'_>, Error> {
+        self.attempt(source, &format!("device {user}"))
+    }
+
+    fn attempt(&self, source: IpAddr, target: &str) -> Result<Attempt<'_>, Error> {
+        let (by_address, guesser) =
+            (self.failures_by_address.of(&network(source)), sha256(format!("{} {target}", network(source))));
         by_address.take().map_err(Error::too_many)?;
-        let by_user = self.failures_by_user.of(&sha256(name));
-        by_user.take().map_err(Error::too_many)?;
-        Ok(Attempt([by_address, by_user]))
+        let by_user = self.failures_by_user.of(&if self.familiar.contains_key(&guesser) {
+            guesser
+        } else {
+            sha256(target)
+        });
+        by_user.take().inspect_err(|_| by_address.give_back()).map_err(Error::too_many)?;
+        Ok(Attempt { charged: [by_address, by_user], familiar: &self.familiar, guesser })
+    }
+
+    pub fn sign_in(&self, provider: &str, id: &str) -> Result<(), Error> {
+        self.sign_ins.of(&format!("{provider}:{id}")).take().map_err(Error::too_many)
     }
 
     pub fn device_code(&self, source: IpAddr) -> Result<(), Error> {

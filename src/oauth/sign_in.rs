@@ -102,8 +102,10 @@ pub async fn with_password(
     user: &str,
     password: &str,
 ) -> Result<Account, Error> {
-    let attempt =
-        server.limits.attempt(source, user).inspect_err(|_| server.metrics.count_sign_in("throttled"))?;
+    let attempt = server
+        .limits
+        .password_attempt(source, user)
+        .inspect_err(|_| server.metrics.count_sign_in("throttled"))?;
     let mut failure = Error::wrong_password();
     // To an LDAP server an empty password means an anonymous bind, which succeeds.
     let is_plausible = [user, password]
@@ -132,6 +134,10 @@ async fn admit(
     profile: Profile,
     source: IpAddr,
 ) -> Result<Account, Error> {
+    server
+        .limits
+        .sign_in(&provider.name, &profile.id)
+        .inspect_err(|_| server.metrics.count_sign_in("throttled"))?;
     let account = server.accounts.admit(provider, profile, server.token_max_age).await;
     match &account {
         Ok(account) => tracing::info!(user = account.user, provider = provider.name, %source, "signed in"),

@@ -8,8 +8,8 @@ use crate::model::stored::{AccessToken, MAX_ANCESTORS, token_object_name};
 use crate::model::{secret, unix_now};
 use crate::store::{Backend, Kind, StoreError, codec};
 
-const MAX_SCOPES: usize = 50;
-const MAX_SCOPE_BYTES: usize = 400;
+/// Of all of a token's scopes together.
+const MAX_SCOPE_BYTES: usize = 2048;
 /// A use may still be on its way to the store for this long after a token seems to have lapsed.
 const SWEEP_GRACE_SECONDS: i64 = 60;
 
@@ -72,15 +72,15 @@ impl Tokens {
     }
 
     pub async fn revoke_all_of(&self, user: &str) -> Result<(), StoreError> {
-        for token in self.all().await?.iter().filter(|token| token.user_name == user) {
+        for token in self.select(Some(user)).await? {
             self.revoke(&token.name).await?;
         }
         Ok(())
     }
 
     /// Those whose time is not up, nor that of any that they were minted from. Oldest first.
-    pub async fn live(&self) -> Result<Vec<AccessToken>, StoreError> {
-        let mut all = self.all().await?;
+    pub async fn live(&self, user: Option<&str>) -> Result<Vec<AccessToken>, StoreError> {
+        let mut all = self.select(user).await?;
         let dead = dead_among(&all, unix_now());
         all.retain(|token| !dead.contains(&token.name));
         all.sort_by_key(|token| token.created);
@@ -90,7 +90,7 @@ impl Tokens {
     /// Removes what the store's own expiry does not: tokens that lapsed, lost their parent or have no lease.
     pub async fn sweep(&self) -> Result<(), StoreError> {
         let before = unix_now() - SWEEP_GRACE_SECONDS;
-        let all = self.all().await?;
+        let all = self.select(None).await?;
         let dead = dead_among(&all, before);
         // The pages are not one snapshot, so a young token's parent may just have been missed.
         for token in all.iter().filter(|token| token.created < before && dead.contains(&token.name)) {
@@ -99,8 +99,14 @@ impl Tokens {
         Ok(())
     }
 
-    async fn all(&self) -> Result<Vec<AccessToken>, StoreError> {
-        let values = self.0.list_values(Kind::AccessToken).await?;
+    /// One user's can be found however many others there are.
+    async fn select(&self, user: Option<&str>) -> Result<Vec<AccessToken>, StoreError> {
+        let values = self
+            .0
+            .select_values(Kind::AccessToken, |value| {
+                user.is_none_or(|user| codec::decode_token(value).is_ok_and(|token| token.user_name == user))
+            })
+            .await?;
         Ok(values.iter().filter_map(|(name, value)| decode(name, value)).collect())
     }
 }
@@ -123,17 +129,17 @@ fn dead_among(all: &[AccessToken], now: i64) -> HashSet<String> {
 
 /// An unknown scope would cover nothing, so it is refused when it is asked for.
 pub fn check_scopes(scopes: &[String]) -> Result<(), String> {
-    let is_plain = |scope: &str| {
-        scope.len() <= MAX_SCOPE_BYTES
-            && scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
-    };
+    let is_plain =
+        |scope: &str| scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
     match scopes.iter().find(|scope| !is_plain(scope) || Scope::parse(scope).is_none()) {
         Some(scope) => Err(format!(
             "{} is not a scope; use user:full, user:info, user:check-access, user:list-projects, \
              user:list-scoped-projects or role:NAME:NAMESPACE",
             format_args!("{scope:.100}").to_string().escape_default()
         )),
-        None if scopes.len() > MAX_SCOPES => Err(format!("a token can have at most {MAX_SCOPES} scopes")),
+        None if scopes.iter().map(String::len).sum::<usize>() > MAX_SCOPE_BYTES => {
+            Err(format!("a token's scopes can have at most {MAX_SCOPE_BYTES} bytes in all"))
+        }
         None => Ok(()),
     }
 }

@@ -4,58 +4,81 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use tokio::time::Instant;
 
 use super::Server;
 use super::accounts::Identity;
 use super::error::Error;
 use super::providers::Standing;
 use crate::model::unix_now;
-use crate::store::Kind;
+use crate::store::{Kind, StoreError};
 
 const CONCURRENT_CHECKS: usize = 8;
 /// Nobody is asked about later than this part of the interval past their time.
 const ROUNDS_PER_INTERVAL: u32 = 5;
 
+/// For so many intervals, someone whom this replica cannot ask about is left to the others, which may
+/// have a newer configuration or an older client secret. Then nothing vouches for them.
+const GRACE_INTERVALS: u32 = 3;
+
+/// Each provider has a loop of its own, so that one that hangs holds up no other.
 pub async fn run(server: Arc<Server>, interval: Duration) {
-    let mut last_sweep = Instant::now();
+    let providers = server.providers.iter().map(|provider| Some(provider.name.as_str())).chain([None]);
+    let rechecks = join_all(providers.map(|provider| keep_rechecking(&server, provider, interval)));
+    let sweeps = async {
+        loop {
+            tokio::time::sleep(interval).await;
+            // The store's mirror reports its outages.
+            if server.accounts.check_store().is_ok() {
+                let _ = server.tokens.sweep().await;
+            }
+        }
+    };
+    tokio::join!(rechecks, sweeps);
+}
+
+/// `None` stands for the providers that are not configured.
+async fn keep_rechecking(server: &Server, provider: Option<&str>, interval: Duration) {
     loop {
         tokio::time::sleep(interval / ROUNDS_PER_INTERVAL).await;
-        // The store's mirror reports its outages.
         if server.accounts.check_store().is_err() {
             continue;
         }
         let identities = server.store.list::<Identity>(Kind::Identity).await.unwrap_or_default();
-        let due = identities.into_iter().filter(|(_, identity)| is_due(identity, interval));
-        let server = &server;
+        let is_ours = |identity: &Identity| {
+            server.provider(&identity.provider_name).map(|it| it.name.as_str()) == provider
+        };
+        let due = identities
+            .into_iter()
+            .filter(|(_, identity)| is_ours(identity) && is_due(server, identity, interval));
+        let due: Vec<String> = due.map(|(name, _)| name).collect();
         // Each failure has been logged, and is tried again when it is next due.
-        let check =
-            |(name, _): (String, Identity)| async move { drop(recheck(server, &name, interval).await) };
-        stream::iter(due.collect::<Vec<_>>()).for_each_concurrent(CONCURRENT_CHECKS, check).await;
-        if last_sweep.elapsed() >= interval && server.tokens.sweep().await.is_ok() {
-            last_sweep = Instant::now();
-        }
+        let check = |name: String| async move { drop(recheck(server, &name, interval).await) };
+        stream::iter(due).for_each_concurrent(CONCURRENT_CHECKS, check).await;
     }
 }
 
 /// A round early rather than a round late.
-fn is_due(identity: &Identity, interval: Duration) -> bool {
+fn is_due(server: &Server, identity: &Identity, interval: Duration) -> bool {
     let (now, link) = (unix_now(), &identity.link);
-    let period = (interval - interval / ROUNDS_PER_INTERVAL).as_secs().max(1).cast_signed();
-    now < link.signed_in_until && now >= link.checked + period
+    let can_ask =
+        server.provider(&identity.provider_name).is_some_and(|provider| provider.can_ask_about(identity));
+    let period = if can_ask { interval - interval / ROUNDS_PER_INTERVAL } else { interval * GRACE_INTERVALS };
+    now < link.signed_in_until && now >= link.checked + period.as_secs().max(1).cast_signed()
 }
 
 async fn recheck(server: &Server, name: &str, interval: Duration) -> Result<(), Error> {
     // One replica wins the turn, since a refresh token that is used twice is revoked.
-    let found = server.store.get::<Identity>(Kind::Identity, name).await?;
-    let Some((mut identity, revision)) = found.filter(|(identity, _)| is_due(identity, interval)) else {
-        return Ok(());
+    let mut is_our_turn = false;
+    let take_turn = |old: Option<Identity>| {
+        is_our_turn = old.as_ref().is_some_and(|old| is_due(server, old, interval));
+        let mut record = old.filter(|_| is_our_turn)?;
+        record.link.checked = unix_now();
+        Some(record)
     };
-    identity.link.checked = unix_now();
-    if !server.store.update(Kind::Identity, name, &identity, revision).await? {
-        return Ok(());
-    }
+    let found = server.store.modify(Kind::Identity, name, take_turn).await?;
+    let Some(identity) = found.filter(|_| is_our_turn) else { return Ok(()) };
     let provider = server.provider(&identity.provider_name).filter(|_| !identity.link.is_disabled);
     let (renewed, standing) = match provider {
         Some(provider) => provider.recheck(&identity).await,
@@ -90,23 +113,32 @@ async fn recheck(server: &Server, name: &str, interval: Duration) -> Result<(), 
         Err(error) => error.map_or(Ok(()), Err),
         _ if !was_current => Ok(()),
         Ok(Some(groups)) => Ok(server.accounts.sync_groups(name, &groups).await?),
-        Ok(None) => disable(server, name, &identity).await,
+        Ok(None) => Ok(server.disable(name).await?),
     }
 }
 
-/// It is repeated at each interval until it has been done whole.
-async fn disable(server: &Server, name: &str, identity: &Identity) -> Result<(), Error> {
-    server.tokens.revoke_all_of(&identity.user.name).await?;
-    server.accounts.sync_groups(name, &BTreeSet::new()).await?;
-    tracing::info!(
-        user = identity.user.name,
-        provider = identity.provider_name,
-        "the provider no longer vouches for a user, so their tokens are revoked"
-    );
-    let done = |old: Option<Identity>| {
-        let mut record = old.filter(|old| old.link.is_disabled)?;
-        record.link.signed_in_until = 0;
-        Some(record)
-    };
-    Ok(server.store.modify(Kind::Identity, name, done).await.map(drop)?)
+impl Server {
+    /// Takes away all that came of an identity's sign-ins. If it is cut short, the next check does it again.
+    pub async fn disable(&self, name: &str) -> Result<(), StoreError> {
+        let mark = |old: Option<Identity>| {
+            let mut record = old.filter(|old| !old.link.is_disabled)?;
+            record.link.is_disabled = true;
+            Some(record)
+        };
+        let Some(identity) = self.store.modify(Kind::Identity, name, mark).await? else { return Ok(()) };
+        let left = self.accounts.sync_groups(name, &BTreeSet::new()).await;
+        self.tokens.revoke_all_of(&identity.user.name).await?;
+        tracing::info!(
+            user = identity.user.name,
+            identity = name,
+            "an identity is disabled, so its user's tokens are revoked"
+        );
+        left?;
+        let done = |old: Option<Identity>| {
+            let mut record = old.filter(|old| old.link.is_disabled)?;
+            record.link.signed_in_until = 0;
+            Some(record)
+        };
+        self.store.modify(Kind::Identity, name, done).await.map(drop)
+    }
 }

@@ -6,10 +6,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::codec::DecodeError;
+use super::codec::{self, DecodeError};
 use super::raw::{Kind, Revision, is_object_name};
 use super::{Backend, StoreError};
 use crate::model::secret::random_bytes;
+use crate::model::wire::PROTOBUF_MAGIC;
 
 /// A list is read whole, so this bounds its memory.
 const MAX_LISTED: usize = 250_000;
@@ -27,6 +28,12 @@ impl Backend {
         found.map(|(value, revision)| Ok((decode(kind, &value)?, revision))).transpose()
     }
 
+    /// As [`Self::get`], for an object that will not be written back.
+    pub async fn view(&self, kind: Kind, name: &str) -> Result<Option<(Value, Revision)>, StoreError> {
+        let found = self.get_value(kind, name).await?;
+        found.map(|(value, revision)| Ok((view(kind, &value)?, revision))).transpose()
+    }
+
     pub async fn get_value(&self, kind: Kind, name: &str) -> Result<Option<(Vec<u8>, Revision)>, StoreError> {
         if !is_object_name(name) {
             return Ok(None);
@@ -37,14 +44,22 @@ impl Backend {
     /// Names with their objects, leaving out those that cannot be read.
     pub async fn list<T: DeserializeOwned>(&self, kind: Kind) -> Result<Vec<(String, T)>, StoreError> {
         let values = self.list_values(kind).await?.into_iter();
-        Ok(values.filter_map(|(name, value)| Some((name, decode(kind, &value).ok()?))).collect())
+        Ok(values.filter_map(|(name, value)| Some((name, view(kind, &value).ok()?))).collect())
     }
 
     pub async fn list_values(&self, kind: Kind) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        self.select_values(kind, |_| true).await
+    }
+
+    pub async fn select_values(
+        &self,
+        kind: Kind,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let (mut all, mut from) = (Vec::new(), None);
         loop {
             let page = self.store.list(kind, from).await?;
-            all.extend(page.items);
+            all.extend(page.items.into_iter().filter(|(_, value)| is_wanted(value)));
             from = page.next;
             if from.is_none() {
                 return Ok(all);
@@ -135,7 +150,27 @@ fn encode(kind: Kind, object: &impl Serialize) -> Result<Vec<u8>, StoreError> {
     value.ok_or(StoreError::Invalid { kind, problem: "keep it within 1 MiB" })
 }
 
+/// A User or a Group in protobuf comes with only the fields that the gateway knows.
+fn view<T: DeserializeOwned>(kind: Kind, value: &[u8]) -> Result<T, StoreError> {
+    let known = match kind {
+        Kind::User if value.starts_with(PROTOBUF_MAGIC) => {
+            codec::decode_user(value).map(|user| json!({"metadata": {"uid": user.uid}}))
+        }
+        Kind::Group if value.starts_with(PROTOBUF_MAGIC) => {
+            codec::decode_group(value).map(|group| json!({"users": group.users}))
+        }
+        _ => return decode(kind, value),
+    };
+    decode(kind, known.map_err(|cause| StoreError::Unreadable { kind, cause })?.to_string().as_bytes())
+}
+
 fn decode<T: DeserializeOwned>(kind: Kind, value: &[u8]) -> Result<T, StoreError> {
+    if value.starts_with(PROTOBUF_MAGIC) {
+        return Err(StoreError::Invalid {
+            kind,
+            problem: "it is in protobuf, which Propylon does not rewrite; delete it and create it anew",
+        });
+    }
     serde_json::from_slice(value).map_err(|error| StoreError::Unreadable {
         kind,
         cause: DecodeError::Json { line: error.line(), column: error.column() },

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Admitted;
-use crate::model::{Closure, Refusal, User, Witness, quoted};
+use crate::model::{Closure, Refusal, User, Witness};
 
 /// Whatever a client wrote is cut to this many characters in a list.
 const MAX_SHOWN: usize = 300;
@@ -55,11 +55,6 @@ impl Closer {
         let Admitted { record, caller, .. } = &*self.admitted;
         tracing::info!(id = record.id(), user = caller.user.name, cause, "ending a stream");
         self.end(Closure { cause, refusal: Some(refusal) })
-    }
-
-    pub(super) fn kill(&self, by: &str) {
-        let why = format!("the stream was ended by {}", quoted(by));
-        self.revoke(Refusal::forbidden(&self.admitted.info, why));
     }
 
     /// What the client must be told, once the stream has been revoked.

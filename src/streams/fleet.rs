@@ -14,6 +14,7 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Streams, Summary};
+use crate::model::{Refusal, quoted};
 use crate::runtime::{Bucket, Setup};
 use crate::store::{Backend, Directory, Kind, StoreError};
 
@@ -130,7 +131,15 @@ impl Fleet {
     fn answer(&self, order: &Order) -> Answer {
         let mut streams = self.streams.select(&order.name, &order.user);
         if let Some(by) = order.killed_by.as_ref().filter(|_| !order.name.is_empty()) {
-            streams.iter().for_each(|stream| stream.kill(by));
+            streams.iter().for_each(|stream| {
+                self.streams.revoke(
+                    stream,
+                    Refusal::forbidden(
+                        &stream.admitted.info,
+                        format_args!("the stream was ended by {}", quoted(by)),
+                    ),
+                )
+            });
         }
         let left_out = streams.len().saturating_sub(MAX_LISTED);
         streams.truncate(MAX_LISTED);

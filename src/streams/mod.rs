@@ -133,6 +133,10 @@ impl Streams {
         let watch = AssertUnwindSafe(revocation::revoked(&closer.admitted, &self.bench)).catch_unwind();
         // A stream that nothing watches any more must not stay open.
         let refusal = watch.await.unwrap_or_else(|_| Refusal::internal("the stream could not be checked"));
+        self.revoke(&closer, refusal);
+    }
+
+    fn revoke(&self, closer: &Closer, refusal: Refusal) {
         let code = refusal.code().as_u16();
         if closer.revoke(refusal) {
             self.metrics.count_revocation(code);

@@ -60,7 +60,7 @@ impl Client {
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
-            pools: servers.iter().map(|_| Default::default()).collect(),
+            pools: servers.iter().map(|_| [false, true].map(Pool::new)).collect(),
             servers,
             credential,
             http1_only: false,

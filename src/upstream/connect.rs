@@ -27,7 +27,11 @@ pub(super) enum Connection {
     Http2(http2::Connection),
 }
 
-pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<Connection, UpstreamError> {
+pub(super) async fn connect(
+    server: &Server,
+    tls: &Arc<ClientConfig>,
+    is_for_streams: bool,
+) -> Result<Connection, UpstreamError> {
     let endpoint = &server.endpoint;
     let unreachable = |cause: String| UpstreamError::Unreachable { server: server.name.clone(), cause };
     let socket = timeout(CONNECT_TIMEOUT, open_socket(endpoint.host(), endpoint.port())).await;
@@ -44,7 +48,7 @@ pub(super) async fn connect(server: &Server, tls: &Arc<ClientConfig>) -> Result<
             .await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok::<_, BoxError>(if is_http2 {
-            Connection::Http2(http2::Connection::start(stream).await?)
+            Connection::Http2(http2::Connection::start(stream, is_for_streams).await?)
         } else {
             start_http1(stream, server).await?
         })

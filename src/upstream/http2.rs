@@ -28,8 +28,10 @@ const SETTINGS_POLL: Duration = Duration::from_millis(1);
 pub(super) const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// The API server's own fallback. Fewer streams also means fewer neighbours to share a fate with.
 const MAX_STREAMS: usize = 100;
-/// What one reader that has stopped can make the gateway hold.
-const STREAM_WINDOW: u32 = 256 << 10;
+/// What one reader that has stopped can make the gateway hold. A long-running request can do so for
+/// hours. A short one is cut in time, and a large list needs the room to come at full speed.
+const LONG_STREAM_WINDOW: u32 = 256 << 10;
+const SHORT_STREAM_WINDOW: u32 = 1 << 20;
 /// Far above the sum of the stream windows, which are what bounds memory. So stalled streams never
 /// starve their neighbours, nor use up h2's allowance for small frames, which is half of this.
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
@@ -45,10 +47,11 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) async fn start(
         io: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        is_for_streams: bool,
     ) -> Result<Self, BoxError> {
         let (sender, mut driver) = h2::client::Builder::new()
             .enable_push(false)
-            .initial_window_size(STREAM_WINDOW)
+            .initial_window_size(if is_for_streams { LONG_STREAM_WINDOW } else { SHORT_STREAM_WINDOW })
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_max_send_streams(0)
             .max_header_list_size(MAX_REPLY_HEADER_BYTES)

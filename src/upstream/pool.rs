@@ -27,6 +27,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Pool {
+    is_for_streams: bool,
     connections: Mutex<Connections>,
     /// Held while connecting, so that a burst opens one HTTP/2 connection and not one per request.
     /// It holds the last failure, which those who waited meanwhile share.
@@ -52,6 +53,10 @@ enum Held {
 }
 
 impl Pool {
+    pub(super) fn new(is_for_streams: bool) -> Arc<Self> {
+        Arc::new(Self { is_for_streams, ..Self::default() })
+    }
+
     pub(super) async fn lease(
         self: &Arc<Self>,
         server: &Server,
@@ -103,7 +108,7 @@ impl Pool {
             turn = None;
         }
         let tls = if http1_only { &credential.tls.http1_only } else { &credential.tls.any_version };
-        let connection = connect(server, tls).await.inspect_err(|error| {
+        let connection = connect(server, tls, self.is_for_streams).await.inspect_err(|error| {
             if let Some(last_failure) = turn.as_deref_mut() {
                 *last_failure = Some((Instant::now(), error.clone()));
             }
@@ -145,7 +150,7 @@ impl Lease {
 
     /// A connection for one upgrade request. Whatever the answer, nothing else is ever sent on it.
     pub(super) async fn single_use(server: &Server, credential: &Credential) -> Result<Self, UpstreamError> {
-        Ok(Self::new(Box::pin(connect(server, &credential.tls.http1_only)).await?, None))
+        Ok(Self::new(Box::pin(connect(server, &credential.tls.http1_only, true)).await?, None))
     }
 
     /// Not an async function, which would keep room for the request until the reply has come.

@@ -10,6 +10,7 @@ use crate::authn::key_set::KeySet;
 use crate::authn::public_key::Jwks;
 use crate::cluster::Api;
 use crate::config::{self, Source};
+use crate::model::rbac::null_as_default;
 use crate::runtime::{Setup, Watched};
 use crate::telemetry::Metrics;
 use crate::upstream::{Credential, Credentials, Endpoint};
@@ -18,15 +19,15 @@ use crate::upstream::{Credential, Credentials, Endpoint};
 pub struct Document {
     issuer: String,
     jwks_uri: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub authorization_endpoint: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub token_endpoint: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub userinfo_endpoint: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub scopes_supported: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "null_as_default")]
     pub token_endpoint_auth_methods_supported: Vec<String>,
 }
 

@@ -183,7 +183,7 @@ impl Session {
             return false;
         };
         match Remote::at(&self.server, self.authority.as_deref(), Some(&token.secret)) {
-            Ok(remote) => !remote.is_refused().await,
+            Ok(remote) => remote.is_accepted().await.unwrap_or(true),
             Err(_) => true,
         }
     }

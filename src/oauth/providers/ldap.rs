@@ -29,6 +29,8 @@ const GROUP_SEARCH_LIMIT: i32 = 1001;
 const INVALID_CREDENTIALS: u32 = 49;
 const SIZE_LIMIT_EXCEEDED: u32 = 4;
 const DN: &str = "dn";
+/// By which OpenLDAP, 389 Directory Server and Active Directory mark a disabled account.
+const DISABLING: [&str; 3] = ["pwdAccountLockedTime", "nsAccountLock", "userAccountControl"];
 
 pub struct Ldap {
     config: config::Ldap,
@@ -126,8 +128,12 @@ impl Ldap {
 
         let config::Ldap { users, groups, .. } = &self.config;
         let wanted = [&users.username_attribute, &users.id_attribute, &users.name_attribute];
-        let wanted: Vec<_> =
-            wanted.into_iter().chain(groups.iter().map(|groups| &groups.user_attribute)).collect();
+        let wanted: Vec<_> = wanted
+            .into_iter()
+            .chain(groups.iter().map(|groups| &groups.user_attribute))
+            .map(String::as_str)
+            .chain(DISABLING)
+            .collect();
         let filter = narrowed(&users.filter, &users.username_attribute, user);
         let found = search(&mut ldap, &users.base_dn, &filter, &wanted, 2).await?;
         let [entry] = found.as_slice() else {
@@ -141,7 +147,11 @@ impl Ldap {
         };
         // A directory matches loosely. Each spelling of a name would have an allowance of guesses.
         let logins = values(entry, &users.username_attribute);
-        let Some(login) = logins.into_iter().find(|login| login.to_lowercase() == user.to_lowercase()) else {
+        let Some(login) = logins
+            .into_iter()
+            .find(|login| login.to_lowercase() == user.to_lowercase())
+            .filter(|_| !is_disabled(entry))
+        else {
             return Ok(None);
         };
         if let Some(password) = password {
@@ -171,9 +181,14 @@ impl Ldap {
             groups.as_ref().and_then(|groups| Some((groups, first(&groups.user_attribute)?)))
         {
             let filter = narrowed(&groups.filter, &groups.member_attribute, &member);
-            let found =
-                search(&mut ldap, &groups.base_dn, &filter, &[&groups.name_attribute], GROUP_SEARCH_LIMIT)
-                    .await?;
+            let found = search(
+                &mut ldap,
+                &groups.base_dn,
+                &filter,
+                &[groups.name_attribute.as_str()],
+                GROUP_SEARCH_LIMIT,
+            )
+            .await?;
             profile.groups = found
                 .iter()
                 .filter_map(|group| values(group, &groups.name_attribute).into_iter().next())
@@ -199,12 +214,12 @@ async fn search(
     ldap: &mut ldap3::Ldap,
     base: &str,
     filter: &str,
-    attributes: &[&String],
+    attributes: &[&str],
     limit: i32,
 ) -> Result<Vec<SearchEntry>, BoxError> {
     // `1.1` asks for no attribute, where an empty list would ask for all.
     let attributes: Vec<&str> =
-        attributes.iter().map(|name| name.as_str()).filter(|name| *name != DN).chain(["1.1"]).collect();
+        attributes.iter().copied().filter(|name| *name != DN).chain(["1.1"]).collect();
     let options = SearchOptions::new().sizelimit(limit);
     let ldap3::SearchResult(entries, result) =
         ldap.with_search_options(options).search(base, Scope::Subtree, filter, attributes).await?;
@@ -213,6 +228,14 @@ async fn search(
         result.success().map_err(|error| format!("searching {base}: {error}"))?;
     }
     Ok(entries.into_iter().map(SearchEntry::construct).collect())
+}
+
+/// For good, that is. A lockout after wrong passwords does not count, since a stranger can cause one.
+fn is_disabled(entry: &SearchEntry) -> bool {
+    let [locked_since, is_locked, flags] = DISABLING.map(|attribute| values(entry, attribute).concat());
+    locked_since == "000001010000Z"
+        || is_locked.eq_ignore_ascii_case("true")
+        || flags.parse::<i64>().is_ok_and(|flags| flags & 2 != 0)
 }
 
 /// Attribute names ignore case. A binary value, such as `objectGUID`, comes as base64.
@@ -236,6 +259,24 @@ fn values(entry: &SearchEntry, attribute: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_directorys_mark_of_a_disabled_account_is_read() {
+        let with = |name: &str, value: &str| {
+            let attrs = [(name.to_owned(), vec![value.to_owned()])].into();
+            is_disabled(&SearchEntry { dn: String::new(), attrs, bin_attrs: Default::default() })
+        };
+        assert!(
+            with("pwdAccountLockedTime", "000001010000Z")
+                && with("nsaccountlock", "TRUE")
+                && with("userAccountControl", "514")
+        );
+        assert!(
+            !with("pwdAccountLockedTime", "20260101000000Z")
+                && !with("nsAccountLock", "false")
+                && !with("userAccountControl", "512")
+        );
+    }
 
     #[test]
     fn a_name_stays_text_in_a_filter() {

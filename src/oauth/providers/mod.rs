@@ -104,6 +104,15 @@ impl Provider {
         }
     }
 
+    pub fn can_ask_about(&self, identity: &Identity) -> bool {
+        match (&self.kind, &identity.link.sealed_refresh_token) {
+            (Kind::OpenId(provider), Some(sealed)) => {
+                provider.opened(&identity.provider_user_name, sealed).is_some()
+            }
+            _ => true,
+        }
+    }
+
     /// Also gives any new sealed refresh token, which must be kept whatever else went wrong.
     pub async fn recheck(&self, identity: &Identity) -> (Option<String>, Result<Standing, Error>) {
         let (id, link) = (&identity.provider_user_name, &identity.link);

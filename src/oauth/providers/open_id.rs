@@ -68,8 +68,7 @@ impl OpenId {
         })
     }
 
-    pub async fn authorization_url(&self, handshake: &Handshake) -> Result<Url, Error> {
-        let document = self.issuer.document().await.map_err(unavailable)?;
+    fn scopes(&self, document: &OpenIdDocument) -> Vec<String> {
         let offered = || {
             document
                 .scopes_supported
@@ -78,9 +77,14 @@ impl OpenId {
                 .cloned()
                 .collect()
         };
-        let mut scopes = self.scopes.clone().unwrap_or_else(offered);
-        scopes.retain(|scope| scope != "openid");
-        scopes.insert(0, "openid".to_owned());
+        let others =
+            self.scopes.clone().unwrap_or_else(offered).into_iter().filter(|scope| scope != "openid");
+        ["openid".to_owned()].into_iter().chain(others).collect()
+    }
+
+    pub async fn authorization_url(&self, handshake: &Handshake) -> Result<Url, Error> {
+        let document = self.issuer.document().await.map_err(unavailable)?;
+        let scopes = self.scopes(&document);
         let url = document.authorization_endpoint.parse().ok().filter(|url: &Url| url.scheme() == "https");
         let mut url = url.ok_or_else(|| unavailable("its authorization_endpoint is not an https URL"))?;
         url.query_pairs_mut().extend_pairs([
@@ -124,6 +128,16 @@ impl OpenId {
             )));
         }
         if reply.refresh_token.is_none() {
+            // The request passes through the user's browser, where they could take the scope out.
+            if self
+                .scopes(&*self.issuer.document().await.map_err(unavailable)?)
+                .iter()
+                .any(|scope| scope == OFFLINE)
+            {
+                return Err(Error::denied(
+                    "The identity provider gave no refresh token. If it never does, an administrator must allow that there, or list openID.scopes without offline_access.",
+                ));
+            }
             tracing::info!(
                 login = profile.login,
                 "the provider gave no refresh token, without which it cannot be asked again"
@@ -135,7 +149,7 @@ impl OpenId {
     /// Also gives the refresh token that replaces `sealed`, if there is one.
     pub async fn refresh(&self, id: &str, sealed: &str) -> (Option<String>, Result<Standing, Error>) {
         // After a change of the client secret nothing can vouch for them until they sign in again.
-        let Some(token) = seal::open(&self.client_secret.get(), id, sealed) else {
+        let Some(token) = self.opened(id, sealed) else {
             return (None, Ok(Standing::Gone));
         };
         match self.exchange(&[("grant_type", "refresh_token"), ("refresh_token", &token)]).await {
@@ -156,6 +170,10 @@ impl OpenId {
             subject if subject == id => self.profile(&claims).map_or(Standing::Gone, Standing::Known),
             _ => Standing::Gone,
         })
+    }
+
+    pub fn opened(&self, id: &str, sealed: &str) -> Option<String> {
+        seal::open(&self.client_secret.get(), id, sealed)
     }
 
     fn sealed(&self, id: &str, reply: &Reply) -> Option<String> {

@@ -63,6 +63,18 @@ fn kubectl_gets_applies_and_deletes_users_and_groups() {
     site.until_revoked(&ann);
     assert_eq!(root.ok("get identities -o name"), "identity.user.openshift.io/staff:bob\n");
     assert!(site.groups_of(&site.sign_in("ann")).is_empty());
+    let bob = site.sign_in("bob");
+    root.ok("delete identity staff:bob");
+    site.until_revoked(&bob);
+
+    let old = json!({"apiVersion": "user.openshift.io/v1", "kind": "Group", "metadata": {"name": "old"}, "users": ["ann"]});
+    cluster.etcd.put(
+        &format!("{}/groups/old", site.prefix()),
+        &Registry(&cluster.etcd, Encoding::Protobuf).encode(&old),
+        None,
+    );
+    assert!(root.ok("get group old").contains("ann"));
+    assert!(root.fails("delete user ann").contains("in protobuf"));
     root.ok("delete -f group.json");
     assert!(root.fails("get group dev").contains("NotFound"));
 }

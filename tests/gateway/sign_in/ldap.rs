@@ -64,8 +64,10 @@ fn a_change_in_the_directory_reaches_those_who_are_signed_in_and_an_outage_does_
     slapd.delete(&dev);
     slapd.group("ops", &[&ann]);
     until("her groups have changed", || site.groups_of(&anns) == ["by-hand", "ops"]);
-    slapd.delete(&bob);
+    slapd.disable(&bob);
     site.until_revoked(&bobs);
+    assert_eq!(site.try_password("", "bob", "secret").status, 401);
+    slapd.delete(&bob);
     slapd.person("bob", "a newcomer's");
     assert!(
         parameter(&site.try_password("", "bob", "a newcomer's"), "error_description")

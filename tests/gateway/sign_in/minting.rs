@@ -83,6 +83,10 @@ fn a_robots_token_takes_a_grant_and_outlives_its_creator() {
     assert!(root.propylon(&format!("token list --user system:robot:{robot}"), 0).contains("deploys"));
     assert!(root.propylon("token create", 1).contains("sign in first"));
     assert!(root.propylon("token create --robot Not_A_Name", 1).contains("lower-case"));
+    let (leaked, finder) =
+        (mint(&root, &format!("--robot {robot}")), site.kubectl(&Credential::user("finder", &[])));
+    finder.propylon(&format!("token revoke {leaked}"), 0);
+    site.until_revoked(&leaked);
     root.propylon(&format!("user delete system:robot:{robot}"), 0);
     site.until_revoked(&token);
 }

@@ -86,5 +86,15 @@ fn a_reserved_name_and_an_answer_meant_for_another_browser_are_refused() {
             .contains("did not sign you in: &lt;b&gt;")
     );
     assert!(site.try_password("", "ann", "x").text().contains("/oauth/token/request"));
+
+    let mut browser = Browser::start();
+    let to_authorize = own.get(&site, "/oauth/token/request");
+    let away = own.get(&site, to_authorize.header("location").unwrap());
+    browser.open(&away.header("location").unwrap().replace("+offline_access", ""));
+    browser.submit(json!({"login": "evader", "password": "any"}), "Sign-in");
+    browser.submit(json!({}), "Continue");
+    assert!(
+        own.get(&site, browser.url.trim_start_matches(&site.url())).text().contains("gave no refresh token")
+    );
     assert_eq!(site.root().propylon("user list", 0), "There is no user.\n");
 }

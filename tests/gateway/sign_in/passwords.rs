@@ -86,10 +86,29 @@ fn failures_are_limited_for_each_user_and_each_address_and_successes_are_not() {
     site.sign_in("bob");
 
     let statuses =
-        [0, 1, 2, 3, 4].map(|number| site.try_password("", &format!("user{number}"), "guess").status);
-    assert_eq!(statuses, [401, 401, 401, 401, 429]);
+        [0, 1, 2, 3, 4, 5].map(|number| site.try_password("", &format!("user{number}"), "guess").status);
+    assert_eq!(statuses, [401, 401, 401, 401, 401, 429]);
     assert_eq!(site.try_password("", "bob", &password("bob")).status, 429);
-    assert_eq!(site.metric("propylon_sign_ins_total", &[("result", "failure")]), 7.0);
+    assert_eq!(site.metric("propylon_sign_ins_total", &[("result", "failure")]), 8.0);
+}
+
+#[test]
+fn a_stranger_elsewhere_cannot_use_up_a_users_allowance_nor_a_user_fill_the_store() {
+    let upstream = StandIn::start(Mode::Plain);
+    let limits = json!({"passwordLimits": {"perUser": {"perSecond": 0.001, "burst": 2}}});
+    let site = Plan::before(&upstream, &["ann"])
+        .with(json!({"oauth": limits, "serving": {"trustedProxies": ["127.0.0.1"]}}))
+        .start();
+    let from = |address, password: &str| {
+        site.password_request("", "ann", password).header("x-forwarded-for", address).status()
+    };
+    assert_eq!(from("192.0.2.1", &password("ann")), 302);
+    assert_eq!(
+        ["192.0.2.2", "192.0.2.3", "192.0.2.4"].map(|address| from(address, "guess")),
+        [401, 401, 429]
+    );
+    let allowed = (0..300).take_while(|_| from("192.0.2.1", &password("ann")) == 302).count();
+    assert!((199..300).contains(&allowed), "{allowed}");
 }
 
 #[test]
@@ -121,6 +140,15 @@ fn a_name_is_one_identitys_and_never_reserved_or_locked() {
     assert_eq!(site.user_of(&site.sign_in("prepared"))["identities"], json!(["staff:prepared"]));
     assert!(refusal("staff", "reserved").contains("belongs to another identity"));
     site.token_from(&attempt("guests", "reserved"));
+    let set_identities = |identities: Value| {
+        let root = site.client(&Credential::user("root", &["system:masters"]));
+        root.patch("/apis/user.openshift.io/v1/users/ann", &json!({"identities": identities})).send().ok();
+    };
+    set_identities(json!([]));
+    assert!(refusal("guests", "ann").contains("belongs to another identity"));
+    set_identities(json!(["guests:ann"]));
+    site.token_from(&attempt("guests", "ann"));
+    assert!(refusal("staff", "ann").contains("belongs to another identity"));
     until("the lock has arrived", || {
         attempt("staff", "locked").header("location").unwrap().contains("is+locked")
     });

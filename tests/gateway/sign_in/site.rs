@@ -97,11 +97,14 @@ impl Site {
 
     /// As `oc login -u` does it.
     pub fn try_password(&self, query: &str, user: &str, password: &str) -> Reply {
+        self.password_request(query, user, password).send()
+    }
+
+    pub fn password_request(&self, query: &str, user: &str, password: &str) -> Request {
         let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
         self.anonymous()
             .get(&format!("{CHALLENGED}{query}"))
             .headers(&[("x-csrf-token", "1"), ("authorization", &basic)])
-            .send()
     }
 
     #[track_caller]

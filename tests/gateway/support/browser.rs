@@ -8,6 +8,8 @@ use super::scratch::{Folder, repository};
 pub struct Browser {
     driver: Process,
     steps: usize,
+    /// Where the last step ended.
+    pub url: String,
 }
 
 impl Browser {
@@ -16,7 +18,7 @@ impl Browser {
         let chromium = which::which("chromium").expect("chromium is missing; ./scripts/test installs it");
         let home = Folder::new("browser");
         node.arg(repository(".tools/oidc-provider/browser.js")).arg(chromium).env("HOME", &home.0);
-        Self { driver: Process::spawn(node), steps: 0 }
+        Self { driver: Process::spawn(node), steps: 0, url: String::new() }
     }
 
     /// Gives the page's text, as do the others.
@@ -40,6 +42,7 @@ impl Browser {
             serde_json::from_str(driver.stdout().lines().nth(index)?).ok()
         });
         assert_eq!(page["violations"], json!([]), "at {}", page["url"]);
+        page["url"].as_str().unwrap().clone_into(&mut self.url);
         page["text"].as_str().unwrap().to_owned()
     }
 }

@@ -32,7 +32,8 @@ impl Slapd {
             format!("include {}\n", quoted(&root.join(format!("etc/ldap/schema/{name}.schema"))))
         });
         let config = format!(
-            "{}modulepath {}\nmoduleload back_mdb.so\nTLSCertificateFile {}\nTLSCertificateKeyFile {}\nsecurity tls=1\n\
+            "{}# As 389 Directory Server has it.\nattributetype ( 2.16.840.1.113730.3.1.610 NAME 'nsAccountLock' SYNTAX 1.3.6.1.4.1.1466.115.121.1.15 )\n\
+             modulepath {}\nmoduleload back_mdb.so\nTLSCertificateFile {}\nTLSCertificateKeyFile {}\nsecurity tls=1\n\
              # So that a bind with a name and no password succeeds, as it does on Active Directory.\nallow bind_anon_dn\n\
              database mdb\ndbnosync\nsuffix {BASE}\nrootdn {MANAGER}\nrootpw {MANAGER_PASSWORD}\ndirectory {}\n\
              access to attrs=userPassword by anonymous auth\naccess to * by * none\n",
@@ -65,7 +66,7 @@ impl Slapd {
         self.add(
             &dn,
             &[
-                ("objectClass", &["inetOrgPerson"]),
+                ("objectClass", &["inetOrgPerson", "extensibleObject"]),
                 ("uid", &[uid]),
                 ("cn", &["Some One"]),
                 ("sn", &["One"]),
@@ -80,6 +81,11 @@ impl Slapd {
         let dn = format!("cn={},{BASE}", ldap3::dn_escape(name));
         self.add(&dn, &[("objectClass", &["groupOfNames"]), ("cn", &[name]), ("member", members)]);
         dn
+    }
+
+    pub fn disable(&self, dn: &str) {
+        let lock = vec![ldap3::Mod::Add("nsAccountLock", ["TRUE"].into())];
+        finish("the change", async { self.manager().await.modify(dn, lock).await?.success() }).unwrap();
     }
 
     pub fn delete(&self, dn: &str) {
