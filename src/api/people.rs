@@ -174,17 +174,24 @@ impl Resource for People {
 
     async fn update(&self, ask: &Ask, sent: Value) -> Result<Value, Refusal> {
         let (sent, name) = (self.read(&sent)?, &ask.info.name);
-        let (stored, revision) =
-            self.store().get(self.kind, name).await?.ok_or_else(|| self.description.not_found(name))?;
+        let (stored, revision) = self
+            .store()
+            .get::<Value>(self.kind, name)
+            .await?
+            .ok_or_else(|| self.description.not_found(name))?;
         let is_current = sent
             .metadata
             .resource_version
             .as_ref()
             .is_none_or(|read| read.is_empty() || *read == revision.0.to_string());
+        let identities = Vec::<String>::deserialize(&stored["identities"]).unwrap_or_default();
         let object = self.with(stored, &sent);
         if !is_current || !(ask.is_dry_run || self.store().update(self.kind, name, &object, revision).await?)
         {
             return Err(Refusal::conflict(self.description.group, self.description.plural, name));
+        }
+        if self.kind == Kind::User && !ask.is_dry_run {
+            self.server.disable_unlisted(name, &identities).await?;
         }
         Ok(self.shown(name, object, None))
     }
@@ -196,14 +203,11 @@ impl Resource for People {
         match self.kind {
             _ if ask.is_dry_run => {}
             Kind::User => {
-                accounts.delete_user(name).await?;
+                // First, since a group that cannot be rewritten stops the rest.
                 tokens.revoke_all_of(name).await?;
+                accounts.delete_user(name).await?;
             }
-            // Without its identity, nobody would ask the provider about these tokens again.
-            Kind::Identity => {
-                self.server.disable(name).await?;
-                self.store().delete(self.kind, name).await?;
-            }
+            Kind::Identity => self.server.delete_identity(name).await?,
             _ => self.store().delete(self.kind, name).await?,
         }
         Ok(())

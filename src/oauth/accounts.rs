@@ -110,7 +110,7 @@ impl Accounts {
             self.store().get::<Identity>(Kind::Identity, &identity).await?.map(|(known, _)| known.user);
         let user = match known {
             // They keep their name if it changes at the provider.
-            Some(user) if self.identities_of(&user.name, &user.uid).await?.contains(&identity) => user,
+            Some(user) if self.belongs_to(&identity, &user).await? => user,
             _ => {
                 // Those of a User that it no longer belongs to.
                 self.sync_groups(&identity, &BTreeSet::new()).await?;
@@ -142,10 +142,8 @@ impl Accounts {
             Some(record)
         };
         self.store().modify(Kind::Identity, &identity, record).await?;
-        let account = Account { user: user.name, uid: user.uid, identity };
-        self.drop_unconfirmed_groups(&account).await?;
-        self.sync_groups(&account.identity, &groups).await?;
-        Ok(account)
+        self.confirm_groups(&identity, &user, &groups).await?;
+        Ok(Account { user: user.name, uid: user.uid, identity })
     }
 
     /// A User that no identity has yet is taken over, so that an administrator can prepare one.
@@ -227,7 +225,12 @@ impl Accounts {
         self.store().modify(Kind::Identity, identity, forget).await.map(drop)
     }
 
-    async fn set_member(&self, group: &str, user: &str, is_member: bool) -> Result<(), StoreError> {
+    pub(super) async fn set_member(
+        &self,
+        group: &str,
+        user: &str,
+        is_member: bool,
+    ) -> Result<(), StoreError> {
         let name = object_name(group);
         let change = |old: Option<Value>| {
             let mut group = old.unwrap_or_else(
@@ -252,23 +255,28 @@ impl Accounts {
         Ok(user.and_then(|(user, _)| Vec::deserialize(&user["identities"]).ok()).unwrap_or_default())
     }
 
-    /// Nobody asks any more about an identity that is not signed in, so its groups must not pass to the
-    /// tokens of the user's other identities.
-    async fn drop_unconfirmed_groups(&self, account: &Account) -> Result<(), StoreError> {
-        for other in self
-            .identities_of(&account.user, &account.uid)
-            .await?
-            .iter()
-            .filter(|name| **name != account.identity)
-        {
-            let found = self.store().get::<Identity>(Kind::Identity, other).await?;
-            if found.is_some_and(|(other, _)| {
-                other.user.uid == account.uid && unix_now() >= other.link.signed_in_until
-            }) {
-                self.sync_groups(other, &BTreeSet::new()).await?;
+    /// Gives the user of `identity` the groups that its provider has just named. Nobody asks any more about
+    /// their identities that are not signed in, so those lose the groups that only they gave.
+    pub(super) async fn confirm_groups(
+        &self,
+        identity: &str,
+        user: &UserReference,
+        groups: &BTreeSet<String>,
+    ) -> Result<(), StoreError> {
+        for name in self.identities_of(&user.name, &user.uid).await?.iter().filter(|name| *name != identity) {
+            let other = self.store().get::<Identity>(Kind::Identity, name).await?.map(|(other, _)| other);
+            if let Some(other) =
+                other.filter(|other| other.user.uid == user.uid && unix_now() >= other.link.signed_in_until)
+            {
+                self.sync_groups(name, &(&other.link.groups & groups)).await?;
             }
         }
-        Ok(())
+        self.sync_groups(identity, groups).await
+    }
+
+    /// Whether the user's own list still has the identity.
+    pub(super) async fn belongs_to(&self, identity: &str, user: &UserReference) -> Result<bool, StoreError> {
+        Ok(self.identities_of(&user.name, &user.uid).await?.iter().any(|listed| listed == identity))
     }
 
     pub(super) async fn is_in_good_standing(&self, account: &Account) -> Result<bool, StoreError> {

@@ -35,7 +35,7 @@ pub struct Limits {
     all_device_codes: Bucket,
     failures_by_address: Arc<Buckets<IpAddr>>,
     failures_by_user: Arc<Buckets<Digest>>,
-    /// Each user with each address that they have signed in from. There they have an allowance apart,
+    /// Each user with each address that they have signed in from. All of those share a second allowance,
     /// which a stranger elsewhere cannot use up.
     familiar: Arc<Cache<Digest, ()>>,
     sign_ins: Arc<Buckets<String>>,
@@ -87,11 +87,8 @@ impl Limits {
         let (by_address, guesser) =
             (self.failures_by_address.of(&network(source)), sha256(format!("{} {target}", network(source))));
         by_address.take().map_err(Error::too_many)?;
-        let by_user = self.failures_by_user.of(&if self.familiar.contains_key(&guesser) {
-            guesser
-        } else {
-            sha256(target)
-        });
+        let is_familiar = self.familiar.contains_key(&guesser);
+        let by_user = self.failures_by_user.of(&sha256(format!("{is_familiar} {target}")));
         by_user.take().inspect_err(|_| by_address.give_back()).map_err(Error::too_many)?;
         Ok(Attempt { charged: [by_address, by_user], familiar: &self.familiar, guesser })
     }

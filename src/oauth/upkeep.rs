@@ -79,7 +79,8 @@ async fn recheck(server: &Server, name: &str, interval: Duration) -> Result<(), 
     };
     let found = server.store.modify(Kind::Identity, name, take_turn).await?;
     let Some(identity) = found.filter(|_| is_our_turn) else { return Ok(()) };
-    let provider = server.provider(&identity.provider_name).filter(|_| !identity.link.is_disabled);
+    let is_in_use = !identity.link.is_disabled && server.accounts.belongs_to(name, &identity.user).await?;
+    let provider = server.provider(&identity.provider_name).filter(|_| is_in_use);
     let (renewed, standing) = match provider {
         Some(provider) => provider.recheck(&identity).await,
         None => (None, Ok(Standing::Gone)),
@@ -93,10 +94,11 @@ async fn recheck(server: &Server, name: &str, interval: Duration) -> Result<(), 
         (Err(error), _) => Err(Some(error)),
     };
     let is_gone = matches!(groups, Ok(None));
-    // What a sign-in has written meanwhile is newer than our answer.
+    // What a sign-in or an administrator has written meanwhile is newer than our answer.
     let is_current = |now: &Identity| {
-        (now.link.signed_in_until, &now.link.sealed_refresh_token)
-            == (identity.link.signed_in_until, &identity.link.sealed_refresh_token)
+        let [now, then] = [&now.link, &identity.link]
+            .map(|link| (link.signed_in_until, link.is_disabled, &link.sealed_refresh_token));
+        now == then
     };
     let mut was_current = !is_gone && renewed.is_none();
     if !was_current {
@@ -112,14 +114,41 @@ async fn recheck(server: &Server, name: &str, interval: Duration) -> Result<(), 
     match groups {
         Err(error) => error.map_or(Ok(()), Err),
         _ if !was_current => Ok(()),
-        Ok(Some(groups)) => Ok(server.accounts.sync_groups(name, &groups).await?),
+        Ok(Some(groups)) => Ok(server.accounts.confirm_groups(name, &identity.user, &groups).await?),
         Ok(None) => Ok(server.disable(name).await?),
     }
 }
 
 impl Server {
+    /// Disables the identities that a user's list has lost.
+    pub async fn disable_unlisted(&self, user: &str, once_listed: &[String]) -> Result<(), StoreError> {
+        for name in once_listed {
+            if let Some((identity, _)) = self.store.get::<Identity>(Kind::Identity, name).await?
+                && identity.user.name == user
+                && !self.accounts.belongs_to(name, &identity.user).await?
+            {
+                self.disable(name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Without its identity, nobody would ask the provider about a token again. So they go before it,
+    /// in case this is cut short, and once more after, in case someone signed in meanwhile.
+    pub async fn delete_identity(&self, name: &str) -> Result<(), StoreError> {
+        self.disable(name).await?;
+        let last = self.store.get::<Identity>(Kind::Identity, name).await?;
+        self.store.delete(Kind::Identity, name).await?;
+        let Some((Identity { user, link, .. }, _)) = last else { return Ok(()) };
+        self.tokens.revoke_all_of(&user.name).await?;
+        for group in &link.groups {
+            self.accounts.set_member(group, &user.name, false).await?;
+        }
+        Ok(())
+    }
+
     /// Takes away all that came of an identity's sign-ins. If it is cut short, the next check does it again.
-    pub async fn disable(&self, name: &str) -> Result<(), StoreError> {
+    async fn disable(&self, name: &str) -> Result<(), StoreError> {
         let mark = |old: Option<Identity>| {
             let mut record = old.filter(|old| !old.link.is_disabled)?;
             record.link.is_disabled = true;

@@ -233,7 +233,7 @@ async fn search(
 /// For good, that is. A lockout after wrong passwords does not count, since a stranger can cause one.
 fn is_disabled(entry: &SearchEntry) -> bool {
     let [locked_since, is_locked, flags] = DISABLING.map(|attribute| values(entry, attribute).concat());
-    locked_since == "000001010000Z"
+    locked_since.starts_with("000001010000")
         || is_locked.eq_ignore_ascii_case("true")
         || flags.parse::<i64>().is_ok_and(|flags| flags & 2 != 0)
 }

@@ -123,7 +123,7 @@ fn a_name_is_one_identitys_and_never_reserved_or_locked() {
         |provider: &str, user| site.try_password(&format!("&idp={provider}"), user, &password(user));
     let refusal = |provider, user| parameter(&attempt(provider, user), "error_description");
 
-    site.token_from(&attempt("staff", "ann"));
+    let anns = site.token_from(&attempt("staff", "ann"));
     assert!(refusal("guests", "ann").contains("belongs to another identity"));
     assert_eq!(
         site.user_of(&site.token_from(&attempt("partners", "ann")))["metadata"]["name"],
@@ -146,7 +146,9 @@ fn a_name_is_one_identitys_and_never_reserved_or_locked() {
     };
     set_identities(json!([]));
     assert!(refusal("guests", "ann").contains("belongs to another identity"));
+    assert!(!site.user_of(&anns).is_null());
     set_identities(json!(["guests:ann"]));
+    site.until_revoked(&anns);
     site.token_from(&attempt("guests", "ann"));
     assert!(refusal("staff", "ann").contains("belongs to another identity"));
     until("the lock has arrived", || {
