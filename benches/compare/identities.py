@@ -55,7 +55,7 @@ def oauth_tokens(lab: Lab, etcd: Server, count: int) -> list[str]:
     puts = [_put("groups", "user", "Group", pki.GROUP, {"users": users})]
     puts += [_put("users", "user", "User", user, {}) for user in users]
     for index, token in enumerate(tokens):
-        name = "sha256~" + _base64url(hashlib.sha256(token.encode()).digest())
+        name = _token_name(token)
         user = users[index % len(users)]
         fields = {
             "clientName": "bench",
@@ -68,6 +68,15 @@ def oauth_tokens(lab: Lab, etcd: Server, count: int) -> list[str]:
     for start in range(0, len(puts), BATCH):
         lab.post(etcd, "/v3/kv/txn", {"success": puts[start : start + BATCH]})
     return [f"sha256~{token}" for token in tokens]
+
+
+def delete_oauth_token(lab: Lab, etcd: Server, token: str) -> None:
+    key = f"/openshift.io/oauth/accesstokens/{_token_name(token.removeprefix('sha256~'))}"
+    lab.post(etcd, "/v3/kv/deleterange", {"key": base64.b64encode(key.encode()).decode()})
+
+
+def _token_name(secret: str) -> str:
+    return "sha256~" + _base64url(hashlib.sha256(secret.encode()).digest())
 
 
 def reader_role() -> Object:

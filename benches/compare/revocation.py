@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 from . import cluster, gateway, identities, watches
 from .cluster import Admin
@@ -21,17 +22,26 @@ CHANGES_PER_SECOND = 100
 
 
 def revocation(lab: Lab) -> Result:
-    upstream = cluster.start(lab)
-    server = gateway.start(lab, upstream.api, mirrors=True)
+    upstream, etcd = cluster.start(lab), cluster.etcd(lab)
+    stored = identities.oauth_tokens(lab, etcd, lab.sizes.revocations)
+    server = gateway.start(lab, upstream.api, etcd=etcd, mirrors=True)
     result, count = Result(), lab.sizes.watches
     with ExitStack() as stack:
         bystanders = watches.open_all(lab, server, upstream.tokens[identities.ACCOUNT], stack)
         admin = stack.enter_context(closing(Admin(lab, upstream.api)))
-        for what, path in (("binding", BINDINGS), ("service account", ACCOUNTS)):
+        # Each makes a user, and gives their token and what revokes it.
+        causes: dict[str, Callable[[int], tuple[str, Callable[[], object]]]] = {
+            "binding": lambda index: _account(lab, admin, f"unbound-{index}", BINDINGS),
+            "service account": lambda index: _account(lab, admin, f"deleted-{index}", ACCOUNTS),
+            "token in etcd": lambda index: (
+                stored[index],
+                partial(identities.delete_oauth_token, lab, etcd, stored[index]),
+            ),
+        }
+        for what, prepare in causes.items():
             times = []
             for index in range(lab.sizes.revocations):
-                name = f"{what.replace(' ', '-')}-{index}"
-                times.append(_revoke_one(lab, server, admin, name, path))
+                times.append(_time_to_end(lab, server, *prepare(index)))
                 watches.check_open(bystanders)
             measure = f"p99 from deleting a {what} to the end of its watches, among {count:,}"
             detail = f"median {quantile([times], 0.5):.1f} ms, of {len(times)}"
@@ -41,17 +51,21 @@ def revocation(lab: Lab) -> Result:
     return result
 
 
-def _revoke_one(lab: Lab, server: Server, admin: Admin, name: str, collection: str) -> float:
-    """Milliseconds from sending the deletion, which is before the gateway can see it."""
+def _account(lab: Lab, admin: Admin, name: str, collection: str) -> tuple[str, Callable[[], None]]:
     uid = admin.create(ACCOUNTS, {"metadata": {"name": name}})
     admin.create(BINDINGS, identities.account_binding(name))
     token = identities.service_account_token(lab, name, uid)
+    return token, partial(admin.delete, f"{collection}/{name}")
+
+
+def _time_to_end(lab: Lab, server: Server, token: str, revoke: Callable[[], object]) -> float:
+    """Milliseconds from sending the deletion, which is before the gateway can see it."""
     headers = identities.bearer(token)
     server.child.wait_until(lambda: lab.call(server, cluster.CONFIG_MAP, headers=headers)[0] == 200)
     with closing(Connection(lab, server, watches.WATCH, token)) as connection:
         watches.open_some(connection, WATCHES_EACH)
         started, ended = time.monotonic(), 0
-        admin.delete(f"{collection}/{name}")
+        revoke()
         while ended < WATCHES_EACH:
             if time.monotonic() > started + PATIENCE:
                 raise BenchError(f"only {ended} of the revoked watches ended")
