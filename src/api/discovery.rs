@@ -5,8 +5,9 @@ use http::{HeaderValue, Response, StatusCode};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use super::resource::{Description, VERSION};
+use super::resource::Description;
 use crate::authz::Authorized;
+use crate::model::explanation::VERSION;
 use crate::model::headers::list_items;
 use crate::model::{Admissible, Body, Next, Outcome, Refusal};
 

@@ -18,10 +18,11 @@ mod watch;
 
 use std::sync::Arc;
 
+use crate::model::explanation::VERSION;
 use discovery::Discovery;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
-use resource::{Resource, VERSION};
+use resource::Resource;
 use serde_json::Value;
 use tower::ServiceExt;
 

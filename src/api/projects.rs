@@ -48,12 +48,37 @@ impl Projects {
         let names = self.chain.gettable_namespaces(user, || self.namespaces.names()).await?;
         Ok(names.iter().filter_map(|name| self.namespaces.mirrored("", name)).collect())
     }
+}
+
+#[async_trait]
+impl Resource for Projects {
+    fn description(&self) -> &'static Description {
+        &DESCRIPTION
+    }
+
+    async fn list(&self, ask: &Ask) -> Result<Listing, Refusal> {
+        let visible = self.visible(&ask.subject).await?;
+        let items = visible.iter().map(|namespace| project(namespace)).collect();
+        Ok(Listing { items, resource_version: Some(version_of(&visible)), ..Listing::default() })
+    }
+
+    /// Whoever may not get it does not learn whether it exists.
+    async fn get(&self, ask: &Ask) -> Result<Value, Refusal> {
+        let name = &ask.info.name;
+        self.chain.check_with_upstream(&ask.subject, &permission(name)).await.map_err(|refusal| {
+            if refusal.is_doubt() { refusal } else { Refusal::not_authorized(&ask.subject, &ask.info, "") }
+        })?;
+        let found = self.namespaces.get("", name, |_| true).await;
+        let found =
+            found.map_err(|cause| Refusal::unavailable("the project cannot be read now").because(cause))?;
+        Ok(project(&*found.ok_or_else(|| DESCRIPTION.not_found(name))?))
+    }
 
     /// Sends the difference between what the watcher has seen and may see, again and again.
-    async fn follow(
+    async fn watch(
         &self,
-        watcher: Watcher,
         info: Arc<RequestInfo>,
+        watcher: Watcher,
         events: &Sender<Event>,
     ) -> Result<(), Refusal> {
         let selection = Selection::new(&DESCRIPTION, &info)?;
@@ -95,40 +120,6 @@ impl Projects {
             tokio::time::sleep(pause).await;
             let _ = tokio::time::timeout(REFRESH, grounds.disturbed()).await;
         }
-    }
-}
-
-#[async_trait]
-impl Resource for Projects {
-    fn description(&self) -> &'static Description {
-        &DESCRIPTION
-    }
-
-    async fn list(&self, ask: &Ask) -> Result<Listing, Refusal> {
-        let visible = self.visible(&ask.subject).await?;
-        let items = visible.iter().map(|namespace| project(namespace)).collect();
-        Ok(Listing { items, resource_version: Some(version_of(&visible)), ..Listing::default() })
-    }
-
-    /// Whoever may not get it does not learn whether it exists.
-    async fn get(&self, ask: &Ask) -> Result<Value, Refusal> {
-        let name = &ask.info.name;
-        self.chain.check_with_upstream(&ask.subject, &permission(name)).await.map_err(|refusal| {
-            if refusal.is_doubt() { refusal } else { Refusal::not_authorized(&ask.subject, &ask.info, "") }
-        })?;
-        let found = self.namespaces.get("", name, |_| true).await;
-        let found =
-            found.map_err(|cause| Refusal::unavailable("the project cannot be read now").because(cause))?;
-        Ok(project(&*found.ok_or_else(|| DESCRIPTION.not_found(name))?))
-    }
-
-    async fn watch(
-        &self,
-        info: Arc<RequestInfo>,
-        watcher: Watcher,
-        events: &Sender<Event>,
-    ) -> Result<(), Refusal> {
-        self.follow(watcher, info, events).await
     }
 }
 

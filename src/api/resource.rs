@@ -6,11 +6,9 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::Sender;
 
+use crate::model::explanation::VERSION;
 use crate::model::{Identity, Refusal, RequestInfo, User};
 use crate::streams::Closer;
-
-/// Every group of ours has this one version.
-pub const VERSION: &str = "v1";
 
 /// All of our resources are cluster-scoped.
 pub struct Description {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::config::{self, Faults, FlowMatch};
 use crate::model::rbac::path_matches;
 use crate::model::{Call, Refusal, Stage};
-use crate::runtime::{Bucket, Buckets, Counts, Setup};
+use crate::runtime::{Bucket, Buckets, Counts, Setup, random_part_of};
 
 /// A rule's refusals are immediate up to this rate. Past it each waits a little, or a client that
 /// retries at once would spend the gateway's CPU on being refused.
@@ -118,8 +118,7 @@ impl Stage<Call> for ForImpersonators {
 impl Rule {
     async fn refuse(&self, limit: &str, wait: Duration) -> Refusal {
         if self.prompt_refusals.take().is_err() {
-            let part = u32::from(uuid::Uuid::new_v4().as_bytes()[0]);
-            Box::pin(tokio::time::sleep(MAX_REFUSAL_DELAY * part / 256)).await;
+            Box::pin(tokio::time::sleep(random_part_of(MAX_REFUSAL_DELAY))).await;
         }
         Refusal::too_many_requests(
             format_args!("too many requests: the {limit} limit of the rule {} is reached", self.name),

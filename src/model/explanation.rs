@@ -6,6 +6,7 @@ use super::rbac::{PolicyRule, RoleRef, Subject};
 use super::{CredentialKind, RequestInfo, User};
 
 pub const GROUP: &str = "access.propylon.internal";
+/// Every group that the gateway serves has this one version.
 pub const VERSION: &str = "v1";
 pub const EXPLANATIONS: &str = "explanations";
 pub const SUBJECT_LISTS: &str = "subjectlists";

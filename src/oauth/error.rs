@@ -56,6 +56,11 @@ impl Error {
         }
     }
 
+    /// One answer for a wrong secret and for no code at all, or it would tell which user codes are live.
+    pub fn unknown_device_code() -> Self {
+        Self::new("expired_token", "The code is unknown or too old.")
+    }
+
     pub fn denied(description: impl Display) -> Self {
         Self { status: StatusCode::FORBIDDEN, ..Self::new("access_denied", description) }
     }

@@ -95,7 +95,7 @@ impl Server {
         for _ in 0..2 {
             let found = self.find(purpose, secret).await?.filter(|(grant, _)| grant.client == client.name);
             let (grant, revision) = found.ok_or_else(|| match purpose {
-                Purpose::Device => Error::new("expired_token", "The code is unknown or too old."),
+                Purpose::Device => Error::unknown_device_code(),
                 _ => Error::invalid_grant("The code is unknown, too old, or another client's."),
             })?;
             let proven = check(&grant);

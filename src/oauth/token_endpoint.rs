@@ -44,10 +44,10 @@ pub async fn exchange(
         }
         DEVICE_GRANT => {
             let (code, secret) = form.device_code.split_once('.').unwrap_or_default();
-            // The same answer as for no code at all, or this would tell which user codes are live.
-            let unknown = || Error::new("expired_token", "The code is unknown or too old.");
             let check = |grant: &Grant| {
-                is_same(&hashed(secret), &grant.secret_hash).then_some(()).ok_or_else(unknown)
+                is_same(&hashed(secret), &grant.secret_hash)
+                    .then_some(())
+                    .ok_or_else(Error::unknown_device_code)
             };
             server.redeem(Purpose::Device, code, client, check).await?
         }

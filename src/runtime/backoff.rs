@@ -21,3 +21,9 @@ impl Backoff {
         self.last = Duration::ZERO;
     }
 }
+
+/// From nothing to nearly all of `longest`, so that those who wait together do not wake together.
+pub fn random_part_of(longest: Duration) -> Duration {
+    let [part, ..] = crate::model::secret::random_bytes();
+    longest * u32::from(part) / 256
+}

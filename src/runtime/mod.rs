@@ -17,7 +17,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, random_part_of};
 pub use bucket::Bucket;
 pub use buckets::{Buckets, network};
 pub use corked::Corked;

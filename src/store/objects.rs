@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 use super::codec::{self, DecodeError};
 use super::raw::{Kind, Revision, is_object_name};
 use super::{Backend, StoreError};
-use crate::model::secret::random_bytes;
 use crate::model::wire::PROTOBUF_MAGIC;
+use crate::runtime::random_part_of;
 
 /// A list is read whole, so this bounds its memory.
 const MAX_LISTED: usize = 250_000;
 /// Well under the largest value that etcd takes.
 const MAX_VALUE_BYTES: usize = 1 << 20;
-const MODIFY_ATTEMPTS: u64 = 30;
+const MODIFY_ATTEMPTS: u32 = 30;
+const RETRY_STEP: Duration = Duration::from_micros(10_240);
 
 impl Backend {
     pub async fn get<T: DeserializeOwned>(
@@ -117,8 +118,7 @@ impl Backend {
                 return Ok(Some(new));
             }
             // Many people of one group sign in at once.
-            let [random, ..] = random_bytes();
-            tokio::time::sleep(Duration::from_micros(u64::from(random) * 40 * (attempt + 1))).await;
+            tokio::time::sleep(random_part_of(RETRY_STEP * (attempt + 1))).await;
         }
         Err(StoreError::Contended(kind))
     }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::judge::{Admitted, Judge};
 use crate::authz::{SETTLING_TIME, unsettled_life};
 use crate::model::{CredentialKind, Grounds, Refusal, Validity, instant_of, unix_now};
-use crate::runtime::Watched;
+use crate::runtime::{Watched, random_part_of};
 
 /// The least time between two checks that no change has called for.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -146,7 +146,7 @@ impl Watch<'_> {
 
 /// Between half and the whole, so that streams that doubt together do not ask together.
 fn jittered(pause: Duration) -> Duration {
-    pause / 2 + pause * u32::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512
+    pause / 2 + random_part_of(pause / 2)
 }
 
 /// Gives a slow check up when something changes or expires that the last one rested on.

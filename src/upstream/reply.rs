@@ -108,12 +108,11 @@ impl http_body::Body for Reply {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let rest = self
-            .rest
-            .as_ref()
-            .filter(|rest| !rest.is_end_stream())
-            .map_or(Some(0), |rest| rest.size_hint().exact());
-        rest.map(|rest| SizeHint::with_exact(rest + self.bytes_ahead() as u64)).unwrap_or_default()
+        if self.rest.as_ref().is_none_or(Rest::is_end_stream) {
+            SizeHint::with_exact(self.bytes_ahead() as u64)
+        } else {
+            SizeHint::default()
+        }
     }
 }
 
