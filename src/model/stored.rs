@@ -132,3 +132,18 @@ pub fn text_of(name: &str) -> Cow<'_, str> {
 pub fn new_metadata(name: &str) -> Value {
     json!({"name": name, "uid": uuid::Uuid::new_v4().to_string(), "creationTimestamp": this_second()})
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_named_by_the_hash_of_what_follows_its_prefix() {
+        let secret = "A".repeat(43);
+        assert_eq!(
+            token_object_name(&format!("sha256~{secret}")).as_deref(),
+            Some("sha256~DwBzhbb51LfusnSGBa_hqYSgo7-j8BTQnip4TOnlzRo")
+        );
+        assert_eq!(token_object_name(&secret), None);
+    }
+}
