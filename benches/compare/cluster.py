@@ -55,7 +55,7 @@ def etcd(lab: Lab) -> Server:
     port = free_port()
     clients, peers = f"http://{LOOPBACK}:{port}", f"http://{LOOPBACK}:{free_port()}"
     flags = {
-        "data-dir": "etcd",
+        "data-dir": f"etcd-{port}",
         "listen-client-urls": clients,
         "advertise-client-urls": clients,
         "listen-peer-urls": peers,
