@@ -157,7 +157,38 @@ authorization:
 admission:
   plugins:
   - name: NamespaceLifecycle
-    # skipRunLevel: 0                 # skip it in namespaces of this OpenShift run level or a lower one
+    runIn: Gateway                    # or, for the plugins on pods, builds and quota, Webhook
+    enforcement: Deny                 # or Warn, or Audit
+    skipRunLevel: Never               # 0 or 1 skips it in namespaces of that OpenShift run level or a lower one
+    timeout: 13s
+    # namespaceSelector: {matchLabels: {tenancy: strict}}
+  # - name: UserAgent
+  #   requiredClients: [{regex: .}]
+  #   deniedClients: [{regex: ^kubectl/v1\.1, httpVerbs: [POST, PUT, PATCH], rejectionMessage: upgrade kubectl}]
+  #   defaultRejectionMessage: send a User-Agent
+  # - name: ProjectNodeSelector       # these three need deploy/rbac/admission.yaml
+  #   defaultNodeSelector: pool=shared
+  # - name: ImagePolicy
+  #   allowedRegistries: [registry.internal, docker.io/library, "*.example.com"]
+  #   requireDigest: false
+  #   externalRegistryHostnames: [registry.example]
+  #   internalRegistryHostname: registry.internal
+  # - name: BuildByStrategy
+  # - name: ClusterResourceQuota      # needs its CRD, and deploy/rbac/quota.yaml and leases.yaml
+# webhook:                            # for plugins with runIn: Webhook
+#   bindAddress: 0.0.0.0:9443
+#   certFile: webhook.crt             # default: those of serving
+#   keyFile: webhook.key
+#   clientCAFile: pki/ca.crt          # who may call it: these two, the secret path, or both
+#   allowedNames: [kube-apiserver-webhook-client]
+#   secretFile: webhook.secret
+#   url: https://gateway.example:9443 # or service: {namespace: propylon, name: propylon, port: 443}
+#   caFile: pki/gateway/ca.crt
+#   exemptNamespaces: []
+
+controllers:
+  leaseNamespace: kube-system
+  leaseDuration: 15s
 
 flowControl:
   maxStreamsPerUser: 20000            # open watches, logs and tunnels

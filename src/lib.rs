@@ -16,6 +16,7 @@ mod tls;
 mod upstream;
 
 mod cluster;
+mod quota;
 mod store;
 
 mod admission;
@@ -36,6 +37,7 @@ mod proxy;
 mod oauth;
 
 mod api;
+mod controllers;
 
 mod pipeline;
 
@@ -43,6 +45,7 @@ mod server;
 
 mod dev;
 mod load_test;
+mod manifests;
 
 mod cli;
 

@@ -8,13 +8,14 @@ use http::{Request, Response};
 use tower::util::BoxCloneSyncService;
 use tower::{ServiceBuilder, service_fn};
 
-use crate::admission::Admit;
+use crate::admission::{Admission, Admit};
 use crate::api::{self, OwnApis};
 use crate::audit::{Audit, Received};
 use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
 use crate::cluster::Cluster;
 use crate::config::Config;
+use crate::controllers;
 use crate::flow::{FlowControl, ForImpersonators};
 use crate::impersonation::Impersonate;
 use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, detour, step};
@@ -45,7 +46,7 @@ pub fn build(
     config: &Config,
     surroundings: Surroundings<'_>,
     setup: &mut Setup,
-) -> Option<(Pipeline, Judge)> {
+) -> Option<(Pipeline, Judge, Arc<Admission>)> {
     let Surroundings { upstream, store, streams, proxies } = surroundings;
     let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
     let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
@@ -59,7 +60,8 @@ pub fn build(
     let chain = Chain::new(config, &cluster, setup).map(Arc::new);
     let sign_in =
         config.oauth.as_ref().and_then(|oauth| oauth::Server::new(config, oauth, directory.as_ref(), setup));
-    let admit = Admit::new(&config.admission, &cluster, setup);
+    let admission = Admission::new(&config.admission, &cluster, chain.clone().map(|chain| chain as _), setup);
+    controllers::start(config, &cluster, admission.ledger.clone(), setup);
     let proxy = Arc::new(Proxy::new(config, upstream, streams, &mut setup.faults)?);
     let chain = chain?;
     let impersonate = Impersonate {
@@ -81,6 +83,7 @@ pub fn build(
         fleet,
         directory,
         sign_in,
+        admission: admission.clone(),
         cluster: &cluster,
     };
     let own_apis = OwnApis::new(parts, setup);
@@ -113,12 +116,12 @@ pub fn build(
         .layer(step(flow_control, timed("flow_control")))
         .layer(step(Authorize(chain.clone()), timed("authorize")))
         // After authorize, so that only those who may write learn whether a namespace exists.
-        .layer(step(admit, timed("admit")))
+        .layer(detour(Admit { admission: admission.clone(), duration: timed("admit") }))
         .layer(detour(own_apis))
         .service(service_fn(move |request: Authorized| {
             let proxy = proxy.clone();
             // Boxed at once, so that the layers above move a pointer.
             async move { proxy.forward(request).await }.boxed()
         }));
-    Some((BoxCloneSyncService::new(service), judge))
+    Some((BoxCloneSyncService::new(service), judge, admission))
 }

@@ -12,15 +12,15 @@ const BINDINGS: [usize; 3] = [100, 10_000, 100_000];
 const STRIDE: usize = 7919;
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
-fn decide(bencher: Bencher, bindings: usize, is_own_namespace: bool) {
+fn decide(bencher: Bencher, bindings: usize, callers: usize, is_own_namespace: bool) {
     let bindings = sized(bindings);
     let site = Site::new(bindings, 0);
     let stages = site.block_on(Stages::start(&site.config));
     let mut index = 0;
     bencher
         .with_inputs(|| {
-            index = (index + STRIDE) % bindings;
-            let (user, namespace) = member(index);
+            index = (index + 1) % callers;
+            let (user, namespace) = member(index * STRIDE % bindings);
             Question::new(&user, if is_own_namespace { &namespace } else { "elsewhere" })
         })
         .bench_local_refs(|question| assert_eq!(stages.allows(question), is_own_namespace));
@@ -28,12 +28,18 @@ fn decide(bencher: Bencher, bindings: usize, is_own_namespace: bool) {
 
 #[divan::bench(args = BINDINGS, min_time = 0.5)]
 fn allowed(bencher: Bencher, bindings: usize) {
-    decide(bencher, bindings, true);
+    decide(bencher, bindings, bindings, true);
+}
+
+/// The same callers at every size, which tells the cost of the lookup from that of missing the CPU's cache.
+#[divan::bench(args = BINDINGS, min_time = 0.5)]
+fn allowed_for_100_callers(bencher: Bencher, bindings: usize) {
+    decide(bencher, bindings, 100, true);
 }
 
 #[divan::bench(args = BINDINGS, min_time = 0.5)]
 fn not_allowed(bencher: Bencher, bindings: usize) {
-    decide(bencher, bindings, false);
+    decide(bencher, bindings, bindings, false);
 }
 
 /// From the upstream's watch event, over TLS, to the decision that follows it. It adds and deletes in turn.

@@ -1,26 +1,28 @@
-//! A request as admission plugins see it.
+//! A request as admission plugins see it, whichever way it came.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use prost::Message;
-use serde::Deserialize;
+use async_trait::async_trait;
+use http::{HeaderValue, Method};
+use serde_json::Value;
 
-use crate::model::{Admissible, Refusal, RequestInfo, wire};
-
-/// The API server's own limit.
-const MAX_BODY_BYTES: usize = 3 << 20;
+use super::document::Edit;
+use crate::model::{Refusal, RequestInfo, User};
+use crate::quota::Reservation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
+    /// Only the gateway sees these.
+    Read,
     Create,
+    /// A PUT or a patch. In the gateway, it may yet create the object.
     Update,
     Delete,
     Connect,
 }
 
 impl Operation {
-    /// `None` for reads, which admission never sees.
+    /// `None` for a path that is not a resource's.
     pub fn of(info: &RequestInfo) -> Option<Self> {
         if !info.is_resource_request {
             return None;
@@ -30,67 +32,88 @@ impl Operation {
         {
             return Some(Self::Connect);
         }
-        match &*info.verb {
-            "create" => Some(Self::Create),
-            "update" | "patch" => Some(Self::Update),
-            "delete" | "deletecollection" => Some(Self::Delete),
-            _ => None,
-        }
+        Some(match &*info.verb {
+            "create" => Self::Create,
+            "update" | "patch" => Self::Update,
+            "delete" | "deletecollection" => Self::Delete,
+            _ => Self::Read,
+        })
     }
 
     pub fn label(self) -> &'static str {
         match self {
+            Self::Read => "READ",
             Self::Create => "CREATE",
             Self::Update => "UPDATE",
             Self::Delete => "DELETE",
             Self::Connect => "CONNECT",
         }
     }
+
+    pub fn stores_object(self) -> bool {
+        matches!(self, Self::Create | Self::Update)
+    }
+}
+
+/// The object of a write. Nothing is read, or asked of the cluster, until a plugin wants it.
+#[async_trait]
+pub trait Objects: Send {
+    /// Whether the client stated the object, by a create, a PUT or an apply, rather than changes to it.
+    fn is_stated(&self) -> bool;
+
+    /// What an edit's path leads into: the object as stated, or else as patched.
+    async fn draft(&mut self) -> Result<Arc<Value>, Refusal>;
+
+    /// The whole object with all edits made. Only the fields in `document::schema` are sure to be there.
+    async fn object(&mut self) -> Result<Arc<Value>, Refusal>;
+
+    /// The object as it would be stored, with the API server's defaults and other webhooks' changes.
+    async fn outcome(&mut self) -> Result<Arc<Value>, Refusal>;
+
+    /// What the write replaces; `None` if it creates the object.
+    async fn old(&mut self) -> Result<Option<Arc<Value>>, Refusal>;
+
+    fn edit(&mut self, edit: &Edit) -> Result<(), Refusal>;
+}
+
+/// What only the gateway knows of a request.
+#[derive(Clone)]
+pub struct Client {
+    pub method: Method,
+    pub agent: Option<HeaderValue>,
 }
 
 pub struct Write<'r> {
     pub operation: Operation,
-    pub info: Arc<RequestInfo>,
-    pub(super) request: &'r mut dyn Admissible,
+    pub info: &'r RequestInfo,
+    pub user: &'r User,
+    pub client: Option<Client>,
+    pub is_dry_run: bool,
+    /// That of a new object, where the API server has already chosen it.
+    pub new_uid: Option<String>,
+    pub objects: &'r mut dyn Objects,
+    /// The quota that it has taken.
+    pub reservations: Vec<Reservation>,
 }
 
 impl Write<'_> {
-    /// The whole body, which then goes upstream from memory.
-    pub async fn body(&mut self) -> Result<Bytes, Refusal> {
-        self.request.body_mut().buffer(MAX_BODY_BYTES).await
-    }
-
-    /// Refuses as the API server's admission does, which names a new object by its body.
-    pub async fn forbid(&mut self, why: &str) -> Refusal {
-        let mut info = RequestInfo::clone(&self.info);
-        if info.name.is_empty() {
-            match self.body().await {
-                Ok(body) => info.name = object_name(&body).unwrap_or_default(),
-                Err(refusal) => return refusal,
-            }
+    /// The object's name, which a create has only in its body.
+    pub async fn name(&mut self) -> String {
+        if !self.info.name.is_empty() || self.operation != Operation::Create {
+            return self.info.name.clone();
         }
-        Refusal::forbidden(&info, why)
+        let draft = self.objects.draft().await.unwrap_or_default();
+        let names = ["name", "generateName"].map(|key| text(&draft["metadata"][key]));
+        names.into_iter().find(|name| !name.is_empty()).unwrap_or_default().to_owned()
+    }
+
+    /// Refuses as the API server's admission does.
+    pub async fn forbid(&mut self, why: impl AsRef<str>) -> Refusal {
+        Refusal::forbidden(&RequestInfo { name: self.name().await, ..self.info.clone() }, why.as_ref())
     }
 }
 
-#[derive(Message, Deserialize)]
-struct Object {
-    #[prost(message, optional, tag = "1")]
-    metadata: Option<Metadata>,
-}
-
-#[derive(Message, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(string, tag = "2")]
-    generate_name: String,
-}
-
-fn object_name(body: &[u8]) -> Option<String> {
-    let object: Object = wire::decode(body)?;
-    object
-        .metadata
-        .map(|metadata| if metadata.name.is_empty() { metadata.generate_name } else { metadata.name })
+/// A string field, empty if it is absent.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

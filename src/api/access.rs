@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::resource::{Ask, Description, Resource};
+use crate::admission::Admission;
 use crate::authz::{Chain, review_permission};
 use crate::model::explanation::{Caller, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec};
 use crate::model::{Refusal, RequestInfo};
@@ -22,6 +23,7 @@ const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 struct Access {
     chain: Arc<Chain>,
+    admission: Arc<Admission>,
     surveys: Arc<Semaphore>,
 }
 
@@ -31,8 +33,9 @@ static SUBJECT_LIST: Description = Description::of_question(GROUP, SUBJECT_LISTS
 struct Explanations(Access);
 struct SubjectLists(Access);
 
-pub fn resources(chain: &Arc<Chain>) -> Vec<Arc<dyn Resource>> {
-    let access = Access { chain: chain.clone(), surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) };
+pub fn resources(chain: &Arc<Chain>, admission: Arc<Admission>) -> Vec<Arc<dyn Resource>> {
+    let access =
+        Access { chain: chain.clone(), admission, surveys: Arc::new(Semaphore::new(CONCURRENT_SURVEYS)) };
     vec![Arc::new(Explanations(access.clone())), Arc::new(SubjectLists(access))]
 }
 
@@ -74,7 +77,19 @@ async fn explain(access: &Access, ask: &Ask, spec: Spec) -> Result<Explanation, 
         }
     };
     let info = request_in(&spec)?;
+    if spec
+        .object
+        .as_ref()
+        .is_some_and(|object| !object.is_object() || !info.is_resource_request || info.verb != "create")
+    {
+        return Err(Refusal::bad_request("spec.object must be an object, and the request a create"));
+    }
     let (mut steps, refusal) = access.chain.trace(&user, &info, spec.upgrade).await;
+    // As for a real request, only those who may write learn what admission knows.
+    let (admission, refusal) = match (spec.object, refusal) {
+        (Some(object), None) => access.admission.explain(&user, &info, object).await,
+        (_, refusal) => (Vec::new(), refusal),
+    };
     let explanation = access.survey(move |chain| {
         chain.add_rules(&user, &info, &mut steps);
         Explanation {
@@ -86,6 +101,7 @@ async fn explain(access: &Access, ask: &Ask, spec: Spec) -> Result<Explanation, 
             user,
             request_info: info,
             steps,
+            admission,
             allowed: refusal.is_none(),
             refusal: refusal.as_ref().map(Refusal::to_status),
         }

@@ -26,6 +26,7 @@ use resource::Resource;
 use serde_json::Value;
 use tower::ServiceExt;
 
+use crate::admission::Admission;
 use crate::authz::{Authorized, Chain};
 use crate::cluster::Cluster;
 use crate::model::{Admissible, Around, Body, Detour, Next, Outcome, Refusal, RequestInfo};
@@ -45,6 +46,7 @@ pub struct Parts<'c> {
     pub fleet: Arc<Fleet>,
     pub directory: Option<Arc<Directory>>,
     pub sign_in: Option<Arc<oauth::Server>>,
+    pub admission: Arc<Admission>,
     pub cluster: &'c Cluster,
 }
 
@@ -67,8 +69,8 @@ enum Route<'i> {
 
 impl OwnApis {
     pub fn new(parts: Parts<'_>, setup: &mut Setup) -> Self {
-        let Parts { chain, proxy, fleet, directory, sign_in, cluster } = parts;
-        let mut resources = access::resources(&chain);
+        let Parts { chain, proxy, fleet, directory, sign_in, admission, cluster } = parts;
+        let mut resources = access::resources(&chain, admission);
         resources.push(Arc::new(streams::OpenStreams(fleet)));
         resources.push(Arc::new(locks::UserLocks(directory.map(|directory| directory.backend().clone()))));
         if let Some(server) = &sign_in {

@@ -113,6 +113,8 @@ impl Subject {
             ("closed", record.closure.get().map(|closure| closure.cause.clone())),
         ];
         annotations.extend(own.into_iter().filter_map(|(key, value)| Some((annotation(key), value?.into()))));
+        let objections = record.objections.get().into_iter().flatten();
+        annotations.extend(objections.map(|(plugin, why)| (annotation(plugin), why.as_str().into())));
         annotations
     }
 }

@@ -12,12 +12,13 @@ pub mod scopes;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 pub use chain::Chain;
-use http::header::ACCEPT;
-use http::{HeaderName, HeaderValue};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderName, HeaderValue, Request};
 pub use review::{SETTLING_TIME, unsettled_life};
 
-use crate::model::{Admissible, Body, Call, Refusal, RequestInfo, Stage};
+use crate::model::{Admissible, Body, Call, Exchange, Refusal, RequestInfo, Stage, query};
 
 /// A call that has been allowed. Forwarding needs one, and only [`Authorize`] can make one.
 pub struct Authorized(Call);
@@ -42,6 +43,33 @@ impl Admissible for Authorized {
 
     fn body_mut(&mut self) -> &mut Body {
         self.0.exchange.http.body_mut()
+    }
+
+    fn with_body(&self, content_type: &'static str, body: Bytes) -> Self {
+        let Call { exchange, caller, impersonated, info } = &self.0;
+        let length = body.len().into();
+        let mut http = Request::new(Body::Full(body));
+        *http.method_mut() = exchange.http.method().clone();
+        *http.uri_mut() = exchange.http.uri().clone();
+        *http.headers_mut() = exchange.http.headers().clone();
+        http.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        http.headers_mut().insert(CONTENT_LENGTH, length);
+        let mut copy = Exchange::new(http, exchange.record.clone());
+        copy.impersonation.clone_from(&exchange.impersonation);
+        Self(Call {
+            exchange: copy,
+            caller: caller.clone(),
+            impersonated: impersonated.clone(),
+            info: info.clone(),
+        })
+    }
+
+    fn into_dry_run(mut self) -> Result<Self, Refusal> {
+        self.renegotiate(&[ACCEPT_ENCODING], HeaderValue::from_static("application/json"));
+        let uri = self.0.exchange.http.uri_mut();
+        let target = format!("{}?{}", uri.path(), query::for_dry_run(uri.query().unwrap_or_default()));
+        *uri = target.try_into().map_err(Refusal::bad_request)?;
+        Ok(self)
     }
 }
 

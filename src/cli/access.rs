@@ -1,23 +1,29 @@
 //! `propylon explain` and `propylon who-can`.
 
-use clap::Args;
+use std::path::PathBuf;
+
+use clap::{Arg, Args};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::action::Action;
 use super::remote::{Options, Output, Remote, path_of};
-use super::{Failure, print};
+use super::{Failure, objects, print};
 use crate::model::explanation::{
-    Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, Question, SUBJECT_LISTS, Spec, Step,
-    SubjectList,
+    Admittance, Answer, BindingRef, BoundRule, EXPLANATIONS, Explanation, GROUP, PluginVerdict, Question,
+    SUBJECT_LISTS, Spec, Step, SubjectList,
 };
 use crate::model::rbac::{PolicyRule, Subject};
 use crate::model::{CredentialKind, RequestInfo, User, names};
 
 #[derive(Args)]
+#[command(mut_args(optional_with_file))]
 pub struct Explain {
     #[command(flatten)]
     action: Action,
+    /// Explain the creation of this file's objects, with what admission makes of them; - is standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["verb", "all_namespaces"])]
+    file: Option<PathBuf>,
     /// Explain this user's access, which needs the right to create SubjectAccessReviews
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
@@ -28,6 +34,14 @@ pub struct Explain {
     options: Options,
 }
 
+fn optional_with_file(argument: Arg) -> Arg {
+    if argument.is_required_set() {
+        argument.required(false).required_unless_present("file")
+    } else {
+        argument
+    }
+}
+
 #[derive(Args)]
 pub struct WhoCan {
     #[command(flatten)]
@@ -36,26 +50,45 @@ pub struct WhoCan {
     options: Options,
 }
 
-pub async fn explain(Explain { action, user, groups, options }: Explain) -> Result<(), Failure> {
-    let user = user.map(|name| User { name, groups, ..User::default() });
-    ask(EXPLANATIONS, action, user, &options, explanation_lines).await
+pub async fn explain(Explain { action, file, user, groups, options }: Explain) -> Result<(), Failure> {
+    let objects = file.as_deref().map(objects::read).transpose()?;
+    let (remote, user) =
+        (Remote::connect(&options).await?, user.map(|name| User { name, groups, ..User::default() }));
+    let Some(objects) = objects else {
+        let spec = Spec { user, ..spec_of(action.resolve(&remote).await?) };
+        return ask(&remote, EXPLANATIONS, spec, &options, explanation_lines).await;
+    };
+    let has_headings = objects.len() > 1 && options.output == Output::Text;
+    for object in objects {
+        if has_headings {
+            let [kind, name] =
+                [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
+            print::lines([format!("--- {kind} {name}")])?;
+        }
+        let request = spec_of(action.creating(&object, &remote).await?);
+        let spec = Spec { user: user.clone(), object: Some(object), ..request };
+        ask(&remote, EXPLANATIONS, spec, &options, explanation_lines).await?;
+    }
+    Ok(())
 }
 
 pub async fn who_can(WhoCan { action, options }: WhoCan) -> Result<(), Failure> {
-    ask(SUBJECT_LISTS, action, None, &options, subject_lines).await
+    let remote = Remote::connect(&options).await?;
+    ask(&remote, SUBJECT_LISTS, spec_of(action.resolve(&remote).await?), &options, subject_lines).await
+}
+
+/// An exec is of use only as an upgrade, and on other requests that changes nothing.
+fn spec_of(info: RequestInfo) -> Spec {
+    Spec { attributes: Some(info), upgrade: true, ..Spec::default() }
 }
 
 async fn ask<T: DeserializeOwned>(
+    remote: &Remote,
     resource: &str,
-    action: Action,
-    user: Option<User>,
+    spec: Spec,
     options: &Options,
     render: fn(&T) -> Vec<String>,
 ) -> Result<(), Failure> {
-    let remote = Remote::connect(options).await?;
-    // An exec is of use only as an upgrade, and on other requests it changes nothing.
-    let spec =
-        Spec { user, attributes: Some(action.resolve(&remote).await?), upgrade: true, ..Spec::default() };
     let answer = remote.create(&path_of(GROUP, resource, None), &json!(Question { spec })).await?;
     match options.output {
         Output::Json => print::result(options, &answer["status"], ""),
@@ -64,7 +97,7 @@ async fn ask<T: DeserializeOwned>(
 }
 
 fn explanation_lines(explanation: &Explanation) -> Vec<String> {
-    let Explanation { caller, user, request_info, steps, refusal, .. } = explanation;
+    let Explanation { caller, user, request_info, steps, admission, refusal, .. } = explanation;
     let credential = match caller.credential {
         CredentialKind::Anonymous => "no credential",
         CredentialKind::ServiceAccountToken => "a service-account token",
@@ -93,6 +126,7 @@ fn explanation_lines(explanation: &Explanation) -> Vec<String> {
         }
         lines.extend(step.rules.iter().flat_map(rule_lines));
     }
+    lines.extend(admission.iter().flat_map(verdict_lines));
     lines.push(String::new());
     match refusal.as_ref().and_then(|status| status["message"].as_str()) {
         None => lines.push("Allowed.".to_owned()),
@@ -121,6 +155,23 @@ fn headline(step: &Step, verb: &str) -> String {
     } else {
         format!("{who} {answer} {}, which a tunnel also needs", step.verb)
     }
+}
+
+fn verdict_lines(
+    PluginVerdict { plugin, in_webhook, verdict, reason, changes }: &PluginVerdict,
+) -> Vec<String> {
+    let does = match verdict {
+        Admittance::Skip => "is skipped",
+        Admittance::Allow => "admits it",
+        Admittance::Change => "changes it",
+        Admittance::Audit => "admits it, and notes in the audit log that it",
+        Admittance::Warn => "admits it, and warns that it",
+        Admittance::Deny => "refuses it",
+    };
+    let mut lines = vec![format!("{plugin}{} {does}", if *in_webhook { " (in the webhook)" } else { "" })];
+    lines.extend(reason.lines().map(|line| format!("  {line}")));
+    lines.extend(changes.iter().map(|change| format!("  sets {} to {:?}", change.field, change.value)));
+    lines
 }
 
 fn rule_lines(bound: &BoundRule) -> Vec<String> {

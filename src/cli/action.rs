@@ -2,6 +2,7 @@
 
 use clap::Args;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Failure;
 use super::remote::Remote;
@@ -12,10 +13,13 @@ const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;
 #[derive(Args)]
 pub struct Action {
     /// get, list, watch, create, update, patch, delete, …
-    verb: String,
+    #[arg(required = true, index = 1)]
+    verb: Option<String>,
     /// As in pods, deploy, deployments.apps or pods/log; or a path such as /metrics
-    resource: String,
+    #[arg(required = true, index = 2)]
+    resource: Option<String>,
     /// The object's name
+    #[arg(index = 3)]
     name: Option<String>,
     /// The namespace, instead of the context's
     #[arg(short, long)]
@@ -61,12 +65,44 @@ struct Resource {
 }
 
 impl Action {
+    /// The request that would create `object`.
+    pub async fn creating(&self, object: &Value, remote: &Remote) -> Result<RequestInfo, Failure> {
+        let [api_version, kind] = ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let path = format!("/{}/{api_version}", if group.is_empty() { "api" } else { "apis" });
+        let served: Value = remote.get(&path, "application/json").await?.unwrap_or_default();
+        let mut resources = served["resources"].as_array().into_iter().flatten();
+        let found = resources.find_map(|entry| {
+            Some((entry["name"].as_str().filter(|name| !name.contains('/') && entry["kind"] == kind)?, entry))
+        });
+        let (resource, entry) =
+            found.ok_or_else(|| format!("the server has no kind {kind:?} in {api_version:?}"))?;
+        let namespace = match (
+            object["metadata"]["namespace"].as_str().filter(|own| !own.is_empty()),
+            self.namespace.as_deref(),
+        ) {
+            _ if entry["namespaced"] != true => "",
+            (Some(own), Some(given)) if own != given => {
+                return Err(Failure::Usage(format!(
+                    "the object is in the namespace {own:?}, not in {given:?}"
+                )));
+            }
+            (own, given) => own.or(given).unwrap_or(remote.namespace()),
+        };
+        Ok(RequestInfo {
+            api_version: version.to_owned(),
+            namespace: namespace.to_owned(),
+            ..RequestInfo::resource("create", group, resource)
+        })
+    }
+
     pub async fn resolve(self, remote: &Remote) -> Result<RequestInfo, Failure> {
-        let verb = self.verb.to_lowercase().into();
-        if self.resource.starts_with('/') {
-            return Ok(RequestInfo { verb, path: self.resource, ..RequestInfo::default() });
+        let (verb, named) =
+            (self.verb.unwrap_or_default().to_lowercase().into(), self.resource.unwrap_or_default());
+        if named.starts_with('/') {
+            return Ok(RequestInfo { verb, path: named, ..RequestInfo::default() });
         }
-        let (qualified, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
+        let (qualified, subresource) = named.split_once('/').unwrap_or((&named, ""));
         let qualified = qualified.to_lowercase();
         let (resource, group) = qualified
             .split_once('.')

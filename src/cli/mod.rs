@@ -4,6 +4,8 @@ mod access;
 mod action;
 mod bench;
 mod group;
+mod manifests;
+mod objects;
 mod print;
 mod private_file;
 mod prompt;
@@ -71,6 +73,9 @@ enum Command {
     /// Manage stored users, and lock any user out
     #[command(subcommand)]
     User(user::Command),
+    /// Print the objects and files that set a cluster up for the gateway
+    #[command(subcommand)]
+    Manifests(manifests::Command),
     /// Send a read-only load to a gateway, and report its latencies
     Bench(bench::Bench),
     /// Run a complete local set-up, and print commands to try
@@ -140,6 +145,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Store(command) => store::run(command).await,
             Command::Streams(command) => streams::run(command).await,
             Command::User(command) => user::run(command).await,
+            Command::Manifests(command) => manifests::run(command),
             Command::Bench(arguments) => bench::bench(arguments).await,
             Command::Dev(options) => dev::run(options).await.map_err(|error| {
                 if error.is_usage() { Failure::Usage(error.to_string()) } else { error.into() }

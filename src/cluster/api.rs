@@ -62,11 +62,12 @@ pub struct Api {
     client: Arc<Client>,
     timeout: Duration,
     max_reply_bytes: usize,
+    wants_metadata_only: bool,
 }
 
 impl Api {
     pub fn new(client: Arc<Client>) -> Self {
-        Self { client, timeout: CALL_TIMEOUT, max_reply_bytes: MAX_REPLY_BYTES }
+        Self { client, timeout: CALL_TIMEOUT, max_reply_bytes: MAX_REPLY_BYTES, wants_metadata_only: false }
     }
 
     /// A server that is not the cluster's, such as an issuer or a webhook.
@@ -97,6 +98,30 @@ impl Api {
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    /// For lists and watches, whose objects then come without their content.
+    pub fn metadata_only(&self) -> Self {
+        Self { wants_metadata_only: true, ..self.clone() }
+    }
+
+    /// `None` if there is no such object.
+    pub async fn find<T: DeserializeOwned>(&self, target: &str) -> Result<Option<T>, ApiError> {
+        match self.get(target).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// A POST, PUT, DELETE or merge PATCH. It is sent again only if no server can have acted on it.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        target: &str,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        let delivery = Delivery { from_api_server: true, ..Delivery::default() };
+        parse(&self.call_by(delivery, method, target, object.to_string().into_bytes().into()).await?)
     }
 
     pub async fn get<T: DeserializeOwned>(&self, target: &str) -> Result<T, ApiError> {
@@ -151,15 +176,19 @@ impl Api {
     }
 
     async fn call(&self, method: Method, target: &str, body: Body) -> Result<Bytes, ApiError> {
+        let delivery = Delivery { from_api_server: true, read_ahead: true, ..Delivery::READ };
+        self.call_by(delivery, method, target, body).await
+    }
+
+    async fn call_by(
+        &self,
+        delivery: Delivery,
+        method: Method,
+        target: &str,
+        body: Body,
+    ) -> Result<Bytes, ApiError> {
         self.in_time(async {
-            let reply = self
-                .open(
-                    method,
-                    target,
-                    body,
-                    Delivery { from_api_server: true, read_ahead: true, ..Delivery::READ },
-                )
-                .await?;
+            let reply = self.open(method, target, body, delivery).await?;
             Body::boxed(reply)
                 .read(self.max_reply_bytes)
                 .await
@@ -175,9 +204,15 @@ impl Api {
         body: Body,
         delivery: Delivery,
     ) -> Result<Reply, ApiError> {
-        let mut request =
-            Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, "application/json, */*");
-        if method != Method::GET {
+        let accept = match (self.wants_metadata_only, delivery.stream) {
+            (false, _) => "application/json, */*",
+            (true, false) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            (true, true) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        };
+        let mut request = Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, accept);
+        if method == Method::PATCH {
+            request = request.header(CONTENT_TYPE, "application/merge-patch+json");
+        } else if method != Method::GET {
             request = request.header(CONTENT_TYPE, "application/json");
         }
         let request =

@@ -1,15 +1,15 @@
 //! Mirrors of objects that are looked up by name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use http::StatusCode;
 use parking_lot::RwLock;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::mirror::encoded;
 use super::{Api, ApiError, Change, Collection};
+use crate::model::labels::Labels;
 use crate::model::{Epoch, Epochs, Witness};
 use crate::runtime::{Freshness, Setup};
 
@@ -28,8 +28,8 @@ pub struct Namespace {
     pub uid: String,
     pub resource_version: String,
     pub creation_timestamp: Option<jiff::Timestamp>,
-    pub labels: BTreeMap<String, String>,
-    pub annotations: BTreeMap<String, String>,
+    pub labels: Labels,
+    pub annotations: Labels,
     pub deletion_timestamp: Option<jiff::Timestamp>,
 }
 
@@ -123,6 +123,11 @@ impl<T: Indexed> Index<T> {
         self.objects.read().values().map(|object| object.key().1.to_owned()).collect()
     }
 
+    /// As last seen, in no order.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.objects.read().values().cloned().collect()
+    }
+
     /// As last seen, however long ago.
     pub fn mirrored(&self, namespace: &str, name: &str) -> Option<Arc<T>> {
         self.objects.read().get(&key((namespace, name))).cloned()
@@ -146,11 +151,7 @@ impl<T: Indexed> Index<T> {
                 format!("/api/v1/namespaces/{}/{}/{}", encoded(namespace), T::COLLECTION.name, encoded(name))
             }
         };
-        match self.api.get::<Object<T>>(&path).await {
-            Ok(object) => Ok(Some(Arc::new(object.metadata))),
-            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
-            Err(error) => Err(error),
-        }
+        Ok(self.api.find::<Object<T>>(&path).await?.map(|object| Arc::new(object.metadata)))
     }
 
     pub fn freshness(&self) -> &Arc<Freshness> {

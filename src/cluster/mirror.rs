@@ -90,21 +90,54 @@ impl Api {
         T: DeserializeOwned + Send + 'static,
     {
         let freshness = setup.readiness.track(collection.name);
-        let mirror = Mirror {
-            api: self.clone(),
-            collection,
-            freshness: freshness.clone(),
-            apply: Box::new(apply),
-            version: None,
-        };
-        setup.job(mirror.run());
+        setup.job(self.follow(collection.path, collection.field_selector, freshness.clone(), apply));
         freshness
+    }
+
+    /// A mirror for as long as the future is polled, which readiness does not wait for.
+    pub fn follow<T, F>(
+        &self,
+        path: &str,
+        field_selector: &str,
+        freshness: Arc<Freshness>,
+        apply: F,
+    ) -> impl Future<Output = ()> + use<T, F>
+    where
+        T: DeserializeOwned + Send + 'static,
+        F: FnMut(Change<T>) + Send + 'static,
+    {
+        let collection = match field_selector {
+            "" => format!("{path}?"),
+            _ => format!("{path}?fieldSelector={field_selector}&"),
+        };
+        Mirror { api: self.clone(), collection, freshness, apply: Box::new(apply), version: None }.run()
+    }
+
+    /// A collection as it is now.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, ApiError> {
+        Ok(self.pages(&format!("{path}?")).await?.0)
+    }
+
+    /// All objects, and the version to watch from. `collection` ends where a parameter can follow.
+    async fn pages<T: DeserializeOwned>(&self, collection: &str) -> Result<(Vec<T>, String), ApiError> {
+        let api = self.with_timeout(PAGE_TIMEOUT);
+        let mut objects = Vec::new();
+        let mut position = Position::default();
+        loop {
+            let target = format!("{collection}limit={PAGE_SIZE}&continue={}", encoded(&position.r#continue));
+            let page: Page<T> = api.get(&target).await?;
+            objects.extend(page.items);
+            position = page.metadata;
+            if position.r#continue.is_empty() {
+                return Ok((objects, position.resource_version));
+            }
+        }
     }
 }
 
 struct Mirror<T> {
     api: Api,
-    collection: Collection,
+    collection: String,
     freshness: Arc<Freshness>,
     apply: Box<dyn FnMut(Change<T>) + Send>,
     /// Where to resume the watch; `None` when only a new list will do.
@@ -145,7 +178,7 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
             encoded(&version)
         );
         self.version = Some(version);
-        let mut reply = self.api.watch(&self.target(&query)).await?;
+        let mut reply = self.api.watch(&format!("{}{query}", self.collection)).await?;
         let server = reply.server().clone();
         // A watch that cannot be resumed opens with 200 all the same, and only then says so. So it
         // counts as whole once it has lasted until the first health poll.
@@ -182,19 +215,9 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
     }
 
     async fn list(&mut self) -> Result<String, ApiError> {
-        let api = self.api.with_timeout(PAGE_TIMEOUT);
-        let mut objects = Vec::new();
-        let mut position = Position::default();
-        loop {
-            let query = format!("limit={PAGE_SIZE}&continue={}", encoded(&position.r#continue));
-            let page: Page<T> = api.get(&self.target(&query)).await?;
-            objects.extend(page.items);
-            position = page.metadata;
-            if position.r#continue.is_empty() {
-                (self.apply)(Change::Reset(objects));
-                return Ok(position.resource_version);
-            }
-        }
+        let (objects, version) = self.api.pages(&self.collection).await?;
+        (self.apply)(Change::Reset(objects));
+        Ok(version)
     }
 
     /// Events are JSON, one a line, split anywhere across chunks.
@@ -223,17 +246,9 @@ impl<T: DeserializeOwned + Send> Mirror<T> {
         self.version = Some(parse::<Versioned>(object)?.metadata.resource_version);
         Ok(())
     }
-
-    fn target(&self, query: &str) -> String {
-        match self.collection {
-            Collection { path, field_selector: "", .. } => format!("{path}?{query}"),
-            Collection { path, field_selector, .. } => {
-                format!("{path}?fieldSelector={field_selector}&{query}")
-            }
-        }
-    }
 }
 
-pub(super) fn encoded(text: &str) -> impl std::fmt::Display {
+/// For a path segment or a parameter.
+pub fn encoded(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }

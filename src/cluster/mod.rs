@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use api::{Api, ApiError};
 pub use index::{Index, Namespace, ServiceAccount};
-pub use mirror::{Change, Collection};
+pub use mirror::{Change, Collection, encoded};
 
 use crate::config::{self, Faults};
 use crate::runtime::Setup;

@@ -7,6 +7,7 @@ mod admission;
 mod audit;
 mod authentication;
 mod authorization;
+mod controllers;
 mod faults;
 mod file;
 mod jwt;
@@ -24,11 +25,12 @@ pub use admission::*;
 pub use audit::*;
 pub use authentication::*;
 pub use authorization::*;
+pub use controllers::*;
 pub use faults::Faults;
 pub use file::{File, Source};
 pub use jwt::*;
 pub use oauth::*;
-pub use parse::{nearest, yaml_options};
+pub use parse::{cluster_yaml_options, nearest, yaml_options};
 use serde::Deserialize;
 pub use serving::*;
 pub use store::*;
@@ -52,6 +54,7 @@ pub struct Config {
     pub authorization: Authorization,
     pub admission: Admission,
     pub oauth: Option<OAuth>,
+    pub controllers: Controllers,
     pub flow_control: FlowControl,
     pub streams: Streams,
     pub audit: Option<Audit>,

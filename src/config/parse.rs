@@ -9,13 +9,20 @@ use super::{Faults, File};
 /// More than anyone reads; it also bounds the work on a file that is not a configuration at all.
 const MAX_SYNTAX_FAULTS: usize = 100;
 
-/// How every YAML file is read.
+/// How our own YAML files are read.
 pub fn yaml_options() -> serde_saphyr::Options {
     let mut options = serde_saphyr::Options::default();
     // A snippet could quote a secret into a log.
     options.with_snippet = false;
     // A user or namespace called `no` or `on` is a name.
     options.strict_booleans = true;
+    options
+}
+
+/// The API server's and kubectl's dialect, in which `0644` is octal and `yes` is true.
+pub fn cluster_yaml_options() -> serde_saphyr::Options {
+    let mut options = yaml_options();
+    (options.strict_booleans, options.legacy_octal_numbers) = (false, true);
     options
 }
 

@@ -56,6 +56,8 @@ pub struct Record {
     pub impersonated: OnceLock<Arc<User>>,
     pub info: OnceLock<Arc<RequestInfo>>,
     pub allowed_because: OnceLock<Reason>,
+    /// The admission plugins that would have refused or changed it, had they been enforced, and why.
+    pub objections: OnceLock<Vec<(&'static str, String)>>,
     pub refusal: OnceLock<Refusal>,
     pub closure: OnceLock<Closure>,
 }
@@ -84,6 +86,7 @@ impl Record {
             impersonated: OnceLock::new(),
             info: OnceLock::new(),
             allowed_because: OnceLock::new(),
+            objections: OnceLock::new(),
             refusal: OnceLock::new(),
             closure: OnceLock::new(),
         }

@@ -32,6 +32,9 @@ pub struct Spec {
     pub target: Option<String>,
     /// Whether the request switches protocols, as an exec does.
     pub upgrade: bool,
+    /// With a create, the object for the admission plugins to judge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<serde_json::Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -42,6 +45,9 @@ pub struct Explanation {
     pub user: User,
     pub request_info: RequestInfo,
     pub steps: Vec<Step>,
+    /// What each plugin makes of `object`, once the request is authorized.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub admission: Vec<PluginVerdict>,
     pub allowed: bool,
     /// The `Status` that the request would get instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,6 +60,36 @@ pub struct Caller {
     pub user: User,
     pub credential: CredentialKind,
     pub credential_id: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PluginVerdict {
+    pub plugin: String,
+    pub in_webhook: bool,
+    pub verdict: Admittance,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<FieldChange>,
+}
+
+/// From the mildest to the harshest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Admittance {
+    Skip,
+    Allow,
+    Change,
+    Audit,
+    Warn,
+    Deny,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FieldChange {
+    /// As in `spec.containers[0].image`.
+    pub field: String,
+    pub value: String,
 }
 
 /// One authorizer's answer.

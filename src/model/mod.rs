@@ -6,6 +6,7 @@ mod epoch;
 mod exchange;
 pub mod explanation;
 pub mod headers;
+pub mod labels;
 pub mod query;
 pub mod rbac;
 mod refusal;

@@ -47,6 +47,20 @@ pub fn first<'q>(query: &'q str, key: &str) -> Option<Cow<'q, str>> {
     pairs(query).find(|(name, _)| name == key).map(|(_, value)| value)
 }
 
+/// Whether a write with this query stores nothing.
+pub fn is_dry_run(query: &str) -> bool {
+    first(query, "dryRun").is_some_and(|value| value == "All")
+}
+
+/// The query of a dry run of the same write. It keeps only what shapes the result: Go ignores a
+/// query with too many parameters whole, and the dry run would then be a real write.
+pub fn for_dry_run(query: &str) -> String {
+    let kept = ["fieldManager", "fieldValidation", "force"]
+        .into_iter()
+        .filter_map(|key| query.split('&').find(|pair| first(pair, key).is_some()));
+    ["dryRun=All"].into_iter().chain(kept).collect::<Vec<_>>().join("&")
+}
+
 pub fn access_token(query: &str) -> Option<Cow<'_, str>> {
     first(query, ACCESS_TOKEN)
 }

@@ -24,6 +24,8 @@ struct Parts {
     details: Option<Details>,
     /// For logs and audit only: it may tell a stranger too much.
     cause: Option<String>,
+    /// The upstream's own `Status`, where it refused a dry run of the request.
+    relayed: Option<Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,7 +45,14 @@ struct Details {
 
 impl Refusal {
     fn new(code: StatusCode, reason: &'static str, message: impl Display) -> Self {
-        Self(Box::new(Parts { code, reason, message: message.to_string(), details: None, cause: None }))
+        Self(Box::new(Parts {
+            code,
+            reason,
+            message: message.to_string(),
+            details: None,
+            cause: None,
+            relayed: None,
+        }))
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -89,6 +98,11 @@ impl Refusal {
             &info.resource,
             &info.name,
         )
+    }
+
+    /// A 403 whose whole message is an administrator's.
+    pub fn forbidden_saying(message: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "Forbidden", message)
     }
 
     pub fn not_found(group: &str, resource: &str, name: &str) -> Self {
@@ -178,6 +192,18 @@ impl Refusal {
         Self::new(StatusCode::GATEWAY_TIMEOUT, "Timeout", format!("Timeout: {message}"))
     }
 
+    /// Passes on the upstream's refusal as it is.
+    pub fn relayed(code: StatusCode, status: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Value>(status).ok().filter(|status| status["kind"] == "Status");
+        let message = status.as_ref().and_then(|status| status["message"].as_str());
+        let mut refusal = Self::new(code, "Unknown", message.unwrap_or(code.as_str()));
+        refusal.0.relayed = status;
+        if matches!(code, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            refusal = refusal.retry_after(Duration::ZERO);
+        }
+        refusal.because("the upstream refused a dry run of the request")
+    }
+
     /// Adds what the operator needs to know and the client does not.
     pub fn because(mut self, cause: impl Display) -> Self {
         self.0.cause = Some(cause.to_string());
@@ -228,7 +254,14 @@ impl Refusal {
         self.0.cause.as_deref()
     }
 
+    pub fn is_relayed(&self) -> bool {
+        self.0.relayed.is_some()
+    }
+
     pub fn to_status(&self) -> Value {
+        if let Some(status) = &self.0.relayed {
+            return status.clone();
+        }
         let mut status = json!({
             "kind": "Status",
             "apiVersion": "v1",

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::Response;
 use tower::Service;
 
@@ -54,9 +55,13 @@ pub trait Next<In>: Service<In, Response = Response<Body>, Error = Refusal, Futu
 
 impl<In, S: Service<In, Response = Response<Body>, Error = Refusal, Future: Send> + Send> Next<In> for S {}
 
-/// What admission may do with an authorized request: read all of it, and change only its body.
-pub trait Admissible: Send + Sync {
+/// What admission may do with an authorized request: read all of it, and send it with another body
+/// or as a dry run.
+pub trait Admissible: Sized + Send + Sync + 'static {
     fn call(&self) -> &Call;
-
     fn body_mut(&mut self) -> &mut Body;
+    /// A copy, so that one request can be sent more than once.
+    fn with_body(&self, content_type: &'static str, body: Bytes) -> Self;
+    /// It stores nothing, and asks for its result in plain JSON.
+    fn into_dry_run(self) -> Result<Self, Refusal>;
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::model::names::is_dns_subdomain;
+use crate::model::labels::{is_label_key, is_label_value};
 
 /// The value that a field selector requires `field` to equal. `None` also if it is malformed.
 pub fn required_value(selector: &str, field: &str) -> Option<String> {
@@ -173,19 +173,6 @@ fn value_set<'t, 's>(mut tokens: &'t [Token<'s>]) -> Option<&'t [Token<'s>]> {
             _ => return None,
         };
     }
-}
-
-fn is_label_key(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
-}
-
-fn is_label_value(value: &str) -> bool {
-    let is_punctuation = |c: char| matches!(c, '-' | '_' | '.');
-    value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_punctuation(c))
-        && !value.starts_with(is_punctuation)
-        && !value.ends_with(is_punctuation)
 }
 
 #[cfg(test)]

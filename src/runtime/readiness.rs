@@ -28,12 +28,7 @@ impl Readiness {
 
     /// Adds a mirror that the gateway must not serve without.
     pub fn track(&self, name: &'static str) -> Arc<Freshness> {
-        let freshness = Arc::new(Freshness {
-            name,
-            max_staleness: self.0.max_staleness,
-            connected: AtomicBool::new(false),
-            outage: Mutex::default(),
-        });
+        let freshness = Freshness::new(name, self.0.max_staleness);
         self.0.all.lock().push(freshness.clone());
         freshness
     }
@@ -87,6 +82,10 @@ struct Outage {
 }
 
 impl Freshness {
+    pub fn new(name: &'static str, max_staleness: Duration) -> Arc<Self> {
+        Arc::new(Self { name, max_staleness, connected: AtomicBool::new(false), outage: Mutex::default() })
+    }
+
     /// The mirror is complete, and changes are arriving.
     pub fn connected(&self) {
         let mut outage = self.outage.lock();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustls::ServerConfig;
 use tokio::task::JoinSet;
 
+use super::webhook::Webhook;
 use crate::config::{Config, Faults, Serving};
 use crate::layers::TrustedProxies;
 use crate::pipeline::{self, Pipeline, Surroundings};
@@ -20,6 +21,7 @@ pub struct Gateway {
     pub config: Config,
     pub pipeline: Pipeline,
     pub tls: Arc<Watched<Arc<ServerConfig>>>,
+    pub webhook: Option<Webhook>,
     pub proxies: TrustedProxies,
     pub readiness: Readiness,
     pub metrics: Arc<Metrics>,
@@ -71,8 +73,14 @@ impl Prepared {
             proxies: proxies.clone(),
         };
         let pipeline = pipeline::build(&config, surroundings, &mut setup);
+        let admission = pipeline.as_ref().map(|(.., admission)| admission.clone());
+        let webhook = config
+            .admission
+            .webhook
+            .as_ref()
+            .and_then(|webhook| Webhook::new(&config, webhook, admission, &mut setup));
         match (tls, upstream, pipeline) {
-            (Some(tls), Some(Upstream { servers, .. }), Some((pipeline, judge)))
+            (Some(tls), Some(Upstream { servers, .. }), Some((pipeline, judge, _)))
                 if setup.faults.is_empty() =>
             {
                 let gateway = Gateway {
@@ -80,6 +88,7 @@ impl Prepared {
                     pipeline,
                     judge: Arc::new(judge),
                     tls,
+                    webhook,
                     proxies,
                     readiness,
                     metrics,
@@ -93,6 +102,10 @@ impl Prepared {
             }
             _ => Err(setup.faults),
         }
+    }
+
+    pub fn gateway(&self) -> &Gateway {
+        &self.gateway
     }
 
     pub async fn start(mut self) -> Result<Gateway, StoreError> {
@@ -117,9 +130,12 @@ fn check_limits(serving: &Serving, faults: &mut Faults) {
 }
 
 fn check_replaceable(running: &Config, next: &Config, faults: &mut Faults) {
+    let webhook_address =
+        |config: &Config| config.admission.webhook.as_ref().map(|webhook| webhook.bind_address);
     for (field, has_changed) in [
         ("serving.bindAddress", running.serving.bind_address != next.serving.bind_address),
         ("admin", running.admin != next.admin),
+        ("admission.webhook.bindAddress", webhook_address(running) != webhook_address(next)),
         ("store", running.store.is_some() && running.store != next.store),
     ] {
         if has_changed {

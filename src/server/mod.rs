@@ -6,6 +6,7 @@ mod gateway;
 mod http;
 mod proxy_protocol;
 mod signals;
+mod webhook;
 
 use std::io;
 use std::net::SocketAddr;
@@ -23,6 +24,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
+pub use webhook::SECTION as WEBHOOK_SECTION;
 
 use crate::config::Faults;
 use crate::runtime::{Backoff, Counts};
@@ -84,6 +86,9 @@ impl Server {
             Some(admin) => Some(bind("admin.bindAddress", admin.bind_address)?),
             None => None,
         };
+        let webhook = gateway.config.admission.webhook.as_ref();
+        let webhook =
+            webhook.map(|webhook| bind("admission.webhook.bindAddress", webhook.bind_address)).transpose()?;
         gateway.take_over_streams();
         let shared = Arc::new(Shared {
             gateway: ArcSwap::from_pointee(gateway),
@@ -100,6 +105,10 @@ impl Server {
         if let Some((listener, address)) = admin {
             tracing::info!(%address, "admin listening");
             listeners.spawn(admin::listen(listener, shared.clone()));
+        }
+        if let Some((listener, address)) = webhook {
+            tracing::info!(%address, "the admission webhook listens");
+            listeners.spawn(webhook::listen(listener, shared.clone()));
         }
         let running = (listeners, shared.stopped.clone().drop_guard());
         Ok(Self { shared, config_file: config_file.to_owned(), _running: running })

@@ -32,12 +32,13 @@ pub struct Metrics {
     /// Each verb's count of 200s, and its durations, looked up once. The last is for other verbs.
     by_verb: [(OnceLock<Counter>, OnceLock<Histogram>); VERBS.len() + 1],
     stage_duration: Histograms<Labels<1>>,
-    admission_duration: Histograms<Labels<3>>,
+    admission_duration: Histograms<Labels<4>>,
     cache_lookups: Family<Labels<2>, Counter>,
     reloads: Family<Labels<1>, Counter>,
     sign_ins: Family<Labels<1>, Counter>,
     retries: Family<Labels<1>, Counter>,
     mirror_age: Family<Labels<1>, Gauge>,
+    leader: Family<Labels<1>, Gauge>,
     open_streams: Family<Labels<1>, Gauge>,
     revoked_streams: Family<[(&'static str, u16); 1], Counter>,
     audit_events: Family<Labels<2>, Counter>,
@@ -87,6 +88,7 @@ impl Default for Metrics {
             sign_ins: add(r, "sign_ins", "Attempts to sign in", Family::default()),
             retries: add(r, "upstream_retries", "Requests sent again", Family::default()),
             mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off", Family::default()),
+            leader: add(r, "leader", "Whether this replica runs a controller", Family::default()),
             open_streams: add(
                 r,
                 "open_streams",
@@ -142,12 +144,14 @@ impl Metrics {
     pub fn time_admission(
         &self,
         plugin: &'static str,
+        phase: &'static str,
         operation: &'static str,
         rejected: bool,
         took: Duration,
     ) {
         let labels = [
             ("name", plugin),
+            ("type", phase),
             ("operation", operation),
             ("rejected", if rejected { "true" } else { "false" }),
         ];
@@ -162,6 +166,10 @@ impl Metrics {
 
     pub fn open_streams(&self, kind: &'static str) -> Gauge {
         self.open_streams.get_or_create_owned(&[("kind", kind)])
+    }
+
+    pub fn leader(&self, controller: &'static str) -> Gauge {
+        self.leader.get_or_create_owned(&[("controller", controller)])
     }
 
     pub fn count_revocation(&self, code: u16) {

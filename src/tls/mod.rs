@@ -18,3 +18,9 @@ pub fn not_after(certificate: &[u8]) -> Option<i64> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
     Some(parsed.validity().not_after.timestamp())
 }
+
+/// The last, as in Go, should there be several.
+pub fn common_name(certificate: &[u8]) -> Option<String> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    Some(parsed.subject().iter_common_name().last()?.as_str().ok()?.to_owned())
+}

@@ -1,4 +1,4 @@
-//! The listener's TLS settings.
+//! The listeners' TLS settings.
 
 use std::sync::Arc;
 
@@ -14,31 +14,56 @@ use rustls::{
 };
 
 use super::pem;
-use crate::config::{Config, TlsVersion};
+use crate::config::{AdmissionWebhook, Config, Source, TlsVersion};
 use crate::runtime::{Setup, Watched};
 
 /// Follows the serving certificate, its key and the client CAs.
 pub fn settings(config: &Config, setup: &mut Setup) -> Option<Arc<Watched<Arc<ServerConfig>>>> {
     let serving = &config.serving;
-    let mut sources = Vec::from(pem::required_pair(
-        setup,
-        "serving",
-        serving.cert_file.as_ref(),
-        serving.key_file.as_ref(),
-    )?);
+    let pair = pem::required_pair(setup, "serving", serving.cert_file.as_ref(), serving.key_file.as_ref())?;
     let client_ca = config.authentication.x509.as_ref().and_then(|x509| x509.client_ca_file.as_ref());
-    sources.extend(client_ca.map(|file| file.source("authentication.x509.clientCAFile", &setup.folder)));
-    let versions = match serving.min_tls_version {
+    let client_ca = client_ca.map(|file| file.source("authentication.x509.clientCAFile", &setup.folder));
+    if serving.require_client_certificate && config.authentication.x509.is_none() {
+        setup.faults.add("serving.requireClientCertificate", "needs authentication.x509");
+    }
+    follow("serving", pair, client_ca, serving.require_client_certificate, serving.min_tls_version, setup)
+}
+
+/// With a client CA, the handshake fails without a certificate of it.
+pub fn webhook_settings(
+    whole: &Config,
+    config: &AdmissionWebhook,
+    section: &'static str,
+    setup: &mut Setup,
+) -> Option<Arc<Watched<Arc<ServerConfig>>>> {
+    let serving = &whole.serving;
+    let pair = match (&config.cert_file, &config.key_file) {
+        (None, None) => {
+            pem::required_pair(setup, "serving", serving.cert_file.as_ref(), serving.key_file.as_ref())
+        }
+        (certificate, key) => pem::optional_pair(setup, section, certificate.as_ref(), key.as_ref()),
+    };
+    let client_ca = config
+        .client_ca_file
+        .as_ref()
+        .map(|file| file.source(format!("{section}.clientCAFile"), &setup.folder));
+    follow(section, pair?, client_ca, true, serving.min_tls_version, setup)
+}
+
+fn follow(
+    section: &'static str,
+    pair: [Source; 2],
+    client_ca: Option<Source>,
+    is_required: bool,
+    oldest: TlsVersion,
+    setup: &mut Setup,
+) -> Option<Arc<Watched<Arc<ServerConfig>>>> {
+    let versions = match oldest {
         TlsVersion::Tls12 => vec![&TLS13, &TLS12],
         TlsVersion::Tls13 => vec![&TLS13],
     };
-    let is_required = serving.require_client_certificate;
-    if is_required && config.authentication.x509.is_none() {
-        setup.faults.add("serving.requireClientCertificate", "needs authentication.x509");
-    }
     let metrics = setup.metrics.clone();
-
-    setup.watch(sources, move |files, faults| {
+    setup.watch(pair.into_iter().chain(client_ca).collect(), move |files, faults| {
         let pair = pem::key_pair(&files[0], &files[1], faults)?;
         let provider = super::provider();
         let verifier: Arc<dyn ClientCertVerifier> = match files.get(2) {
@@ -55,7 +80,7 @@ pub fn settings(config: &Config, setup: &mut Setup) -> Option<Arc<Watched<Arc<Se
                 algorithms: provider.signature_verification_algorithms,
             }),
         };
-        metrics.set_certificate_expiry("serving", super::not_after(&pair.cert[0]));
+        metrics.set_certificate_expiry(section, super::not_after(&pair.cert[0]));
         let builder = ServerConfig::builder_with_provider(provider).with_protocol_versions(&versions);
         let mut settings = faults
             .check("serving.minTLSVersion", builder)?

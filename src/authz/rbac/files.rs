@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::Spanned;
 
-use super::aggregation::{self, AggregationRule, ClusterRole, Labels};
+use super::aggregation::{self, AggregationRule, ClusterRole};
 use super::policy::{Binding, Policy, key};
 use crate::config::{Faults, File, nearest, yaml_options};
+use crate::model::labels::Labels;
 use crate::model::rbac::{PolicyRule, RoleRef, Subject, null_as_default};
 
 const API_VERSION: &str = "rbac.authorization.k8s.io/v1";

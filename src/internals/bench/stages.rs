@@ -2,20 +2,16 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
 use http::Method;
 use tokio::task::JoinSet;
 
-use super::{READY_WITHIN, Request, Store};
+use super::{Request, Store, load, run_until_loaded};
 use crate::authn::Authenticate;
 use crate::authz::rbac::Rbac;
 use crate::cluster::Cluster;
-use crate::config::{Config, Faults};
 use crate::model::{Decision, RequestInfo, Stage, User};
 use crate::request_info::resolve;
-use crate::runtime::{Readiness, Setup};
 use crate::store::{Backend, Directory};
 use crate::telemetry::CacheMetrics;
 use crate::upstream::Upstream;
@@ -35,27 +31,17 @@ pub struct Question(User, RequestInfo);
 impl Stages {
     /// Waits until the mirrors have loaded.
     pub async fn start(config: &Path) -> Self {
-        let mut faults = Faults::default();
-        let config = Config::load(config, &mut faults).expect("the configuration can be read");
-        let readiness = Readiness::new(config.upstream.max_staleness.0);
-        let setup = &mut Setup::new(config.folder.clone(), faults, Arc::default(), readiness.clone());
+        let (config, mut setup) = load(config);
+        let setup = &mut setup;
         let cluster = Cluster::new(&config.upstream, Upstream::new(&config.upstream, setup).as_ref());
         let store = config.store.as_ref().and_then(|store| Backend::new(store, setup));
         let directory = store.clone().map(|store| Directory::new(store, setup));
         let authenticate = Authenticate::new(&config, &cluster, directory, setup);
         let rbac = Rbac::new(&config.authorization.policy_files, cluster.api.as_ref(), setup);
-        assert!(setup.faults.is_empty(), "{}", setup.faults);
 
         let store = store.expect("a store is configured");
         store.open().await.expect("the store opens");
-        let jobs = setup.start_jobs();
-        let loading = async {
-            while !readiness.has_loaded() {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-        };
-        let loaded = tokio::time::timeout(READY_WITHIN, loading).await;
-        assert!(loaded.is_ok(), "not loaded: {:?}", readiness.problems());
+        let jobs = run_until_loaded(setup).await;
         Self {
             authenticate,
             rbac: rbac.expect("the policy is valid"),

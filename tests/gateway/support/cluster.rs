@@ -12,8 +12,10 @@ use super::endpoint::Credential;
 use super::etcd::Etcd;
 use super::gateway::{Gateway, Mode, base_config, patched};
 use super::jwt::keys;
+use super::kubectl::Kubectl;
 use super::kubelet::Kubelet;
-use super::scratch::{repository, unique};
+use super::process::{Process, command};
+use super::scratch::{Folder, repository, unique};
 use super::wait::until;
 
 /// The gateway's own identity. It has only the rights that the shipped RBAC gives its group.
@@ -71,7 +73,23 @@ impl Cluster {
         });
         cluster.create("/api/v1/nodes", &json!({"metadata": {"name": NODE}, "status": status}));
         cluster.apply_shipped("gateway.yaml", json!({"verb": "list", "resource": "namespaces"}));
+        cluster.apply_shipped("admission.yaml", json!({"verb": "get", "resource": "nodes"}));
         cluster
+    }
+
+    /// With only the named controllers, acting as the administrator.
+    pub fn controller_manager(&self, controllers: &str) -> Process {
+        let kubeconfig =
+            Folder::new("controllers").write("kubeconfig", self.api.kubeconfig(&admin()).to_string());
+        let mut manager = command("kube-controller-manager");
+        manager
+            .args(["--leader-elect=false", "--secure-port=0", "--controllers", controllers, "--kubeconfig"])
+            .arg(kubeconfig);
+        Process::spawn(manager)
+    }
+
+    pub fn kubectl(&self) -> Kubectl {
+        self.api.kubectl(&admin())
     }
 
     /// Another API server on the same etcd.
@@ -79,8 +97,8 @@ impl Cluster {
         ApiServer::start(&self.etcd, flags)
     }
 
-    fn apply_shipped(&self, file: &str, granted: Value) {
-        let kubectl = self.api.kubectl(&admin());
+    pub fn apply_shipped(&self, file: &str, granted: Value) {
+        let kubectl = self.kubectl();
         kubectl.home.write(file, std::fs::read(repository("deploy/rbac").join(file)).unwrap());
         kubectl.ok(&format!("apply -f {file}"));
         self.wait_until_allowed(json!({"groups": [GATEWAY_GROUP], "resourceAttributes": granted}));

@@ -1,4 +1,4 @@
-//! The admission chain: NamespaceLifecycle and the two decorators.
+//! NamespaceLifecycle, and the run-level and metrics decorators.
 
 use crate::support::*;
 

@@ -1,18 +1,16 @@
-//! A decorator that skips a plugin in the namespaces that a cluster needs before it can start.
+//! Skips a plugin in the namespaces that a cluster needs before it can start.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Operation, Plugin, Write};
+use super::{Decorator, Phase, Plugin, Verdict, Write};
 use crate::cluster::{Index, Namespace};
-use crate::model::{Refusal, RequestInfo};
+use crate::model::Refusal;
 
-pub const MAX_RUN_LEVEL: u8 = 1;
-const LABEL: &str = "openshift.io/run-level";
+pub const RUN_LEVEL_LABEL: &str = "openshift.io/run-level";
 
 pub struct RunLevel {
-    pub plugin: Box<dyn Plugin>,
     /// The plugin is skipped at this level and below.
     pub level: u8,
     pub namespaces: Arc<Index<Namespace>>,
@@ -27,7 +25,7 @@ fn level_by_name(namespace: &str) -> Option<u8> {
 }
 
 fn level_by_label(namespace: &Namespace) -> Option<u8> {
-    match namespace.labels.get(LABEL)?.as_str() {
+    match namespace.labels.get(RUN_LEVEL_LABEL)?.as_str() {
         "0" => Some(0),
         "1" => Some(1),
         _ => None,
@@ -44,19 +42,16 @@ impl RunLevel {
 }
 
 #[async_trait]
-impl Plugin for RunLevel {
-    fn name(&self) -> &'static str {
-        self.plugin.name()
-    }
-
-    fn handles(&self, operation: Operation, info: &RequestInfo) -> bool {
-        self.plugin.handles(operation, info)
-    }
-
-    async fn admit(&self, write: &mut Write<'_>) -> Result<(), Refusal> {
+impl Decorator for RunLevel {
+    async fn around(
+        &self,
+        plugin: &dyn Plugin,
+        phase: Phase,
+        write: &mut Write<'_>,
+    ) -> Result<Verdict, Refusal> {
         if write.info.is_namespaced() && self.skips(&write.info.namespace).await {
-            return Ok(());
+            return Ok(Verdict::Skip(format!("the namespace's run level is {} or lower", self.level)));
         }
-        self.plugin.admit(write).await
+        plugin.admit(phase, write).await
     }
 }

@@ -1,0 +1,36 @@
+//! Times a plugin.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+
+use super::{Decorator, Phase, Plugin, Verdict, Write};
+use crate::model::Refusal;
+use crate::telemetry::Metrics;
+
+pub struct Metered {
+    pub name: &'static str,
+    pub metrics: Arc<Metrics>,
+}
+
+#[async_trait]
+impl Decorator for Metered {
+    async fn around(
+        &self,
+        plugin: &dyn Plugin,
+        phase: Phase,
+        write: &mut Write<'_>,
+    ) -> Result<Verdict, Refusal> {
+        let started = Instant::now();
+        let verdict = plugin.admit(phase, write).await;
+        self.metrics.time_admission(
+            self.name,
+            phase.label(),
+            write.operation.label(),
+            verdict.is_err(),
+            started.elapsed(),
+        );
+        verdict
+    }
+}

@@ -1,0 +1,17 @@
+//! The Kubernetes objects and files that a gateway's configuration calls for.
+
+mod webhook;
+
+use serde_json::Value;
+pub use webhook::registration;
+
+pub const QUOTA_CRD: &str = include_str!("../../deploy/crds/clusterresourcequotas.yaml");
+
+/// As documents of one YAML file.
+pub fn to_yaml(objects: &[Value]) -> Result<String, impl std::error::Error + Send + Sync + use<>> {
+    objects
+        .iter()
+        .map(serde_saphyr::to_string)
+        .collect::<Result<Vec<_>, _>>()
+        .map(|documents| documents.join("---\n"))
+}

@@ -1,0 +1,14 @@
+//! ClusterResourceQuota: its objects, what each kind of object uses, and reserving against it.
+//! Admission takes quota, and the controller recounts it.
+
+mod counted;
+mod ledger;
+mod object;
+mod pods;
+mod quantity;
+mod usage;
+
+pub use counted::Counted;
+pub use ledger::{Claim, Denial, Ledger, Reservation, refund, settle};
+pub use object::{Quota, Share, Status};
+pub use usage::Usage;
