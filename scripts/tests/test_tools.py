@@ -172,6 +172,20 @@ class ToolsTest(unittest.TestCase):
         self.assert_prints("etcd", "etcd arm64")
         self.assert_prints("kubectl", "kubectl arm64")
 
+    def test_program_named_for_its_platform_gets_its_plain_name(self) -> None:
+        (self.root / "scripts/tools.lock").write_text(PINS.replace("https://github.com", "{etcd}"))
+        version = re.findall(r"docker-compose=([\d.]+)", PINS)[0]
+        for machine in ("x86_64", "aarch64"):
+            with self.subTest(machine):
+                file, content = f"docker-compose-linux-{machine}", program(machine)
+                path = f"/etcd/docker/compose/releases/download/v{version}/{file}"
+                self.mirror.files[path] = content
+                self.mirror.files[f"{path}.sha256"] = digest(content) + f" *{file}\n".encode()
+                self.fake("uname", f"Linux {machine}")
+                self.tools("docker-compose")
+                self.assert_prints("docker-compose", machine)
+                (self.bin / "docker-compose").unlink()
+
     def test_second_run_downloads_nothing(self) -> None:
         self.tools("etcd", "kubectl")
         self.mirror.requests.clear()
