@@ -13,6 +13,8 @@ mod runtime;
 
 mod tls;
 
+mod pki;
+
 mod upstream;
 
 mod cluster;
@@ -44,6 +46,7 @@ mod pipeline;
 mod server;
 
 mod dev;
+mod doctor;
 mod load_test;
 mod manifests;
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::chain::Chain;
-use super::decorators::{Decorator, Lenient, Metered, RUN_LEVEL_LABEL, RunLevel, Selected, TimeLimit};
+use super::decorators::{
+    Decorator, Lenient, Metered, RUN_LEVEL_LABEL, RUN_LEVEL_NAMES, RunLevel, Selected, TimeLimit,
+};
 use super::plugin::{Phase, Plugin};
 use super::plugins::{
     BuildByStrategy, ClusterResourceQuota, Guarded, ImagePolicy, NODE_SELECTOR_ANNOTATIONS, NamespaceGuard,
@@ -82,13 +84,16 @@ impl Builder<'_> {
         if config.webhook.is_some() && entries.iter().all(|entry| entry.run_in != Place::Webhook) {
             self.setup.faults.add("admission.webhook", "has no effect unless a plugin has runIn: Webhook");
         }
+        let exempt = config.webhook.iter().flat_map(|webhook| &webhook.exempt_namespaces);
+        places[1].guarded.names.extend(exempt.cloned());
         places.map(|place| self.chain(place))
     }
 
     fn chain(&self, Gathered { mut plugins, guarded }: Gathered) -> Chain {
         plugins.sort_by_key(|(name, _)| ORDER.iter().position(|known| known == name));
         let has_work =
-            !guarded.labels.is_empty() || !guarded.annotations.is_empty() || guarded.quotas.is_some();
+            [&guarded.names, &guarded.labels, &guarded.annotations].iter().any(|keys| !keys.is_empty())
+                || guarded.quotas.is_some();
         if let Some(authorizer) = self.authorizer.clone().filter(|_| has_work) {
             let guard = Box::new(NamespaceGuard { guarded, authorizer });
             plugins.push((
@@ -157,6 +162,7 @@ impl Builder<'_> {
         if let SkippedLevel(Some(level)) = entry.skip_run_level.unwrap_or(default_level) {
             guarded.labels.insert(RUN_LEVEL_LABEL.to_owned());
             guarded.annotations.extend(NODE_SELECTOR_ANNOTATIONS.map(str::to_owned));
+            guarded.names.extend(RUN_LEVEL_NAMES.map(|(name, _)| name.to_owned()));
             plugin = RunLevel { level, namespaces: namespaces("skipRunLevel")? }.wrap(plugin);
         }
         Some(plugin)

@@ -4,6 +4,8 @@ use super::plugin::{Phase, Plugin, Rule, Verdict};
 use super::write::{Operation, Write};
 use crate::model::{Refusal, RequestInfo};
 
+/// Each may copy the whole body.
+const MAX_EDITS: usize = 100;
 /// Longer than kubectl shows on a few lines.
 const MAX_WARNING_CHARS: usize = 1000;
 
@@ -64,6 +66,9 @@ async fn run_one(
         return Ok(());
     }
     let verdict = plugin.admit(phase, write).await.and_then(|verdict| match &verdict {
+        Verdict::Allow(edits) if edits.len() > MAX_EDITS => {
+            Err(Refusal::bad_request(format!("{name} would have to make more than {MAX_EDITS} changes")))
+        }
         Verdict::Allow(edits) => edits.iter().try_for_each(|edit| write.objects.edit(edit)).map(|()| verdict),
         _ => Ok(verdict),
     });

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::cluster::{Api, Index, Namespace, encoded};
 use crate::model::{Refusal, RequestInfo};
 
-/// The object that a request names, whatever its subresource.
+/// The object that a request names, whatever its subresource. Of a Secret, only the metadata.
 pub async fn object(api: &Api, info: &RequestInfo) -> Result<Option<Value>, Refusal> {
     // The API server would read either as more than a name.
     if info.name.is_empty() || info.name.contains('/') {
@@ -18,6 +18,7 @@ pub async fn object(api: &Api, info: &RequestInfo) -> Result<Option<Value>, Refu
             .map(|part| encoded(part));
     let root = if info.api_group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
     let place = if info.is_namespaced() { format!("/namespaces/{namespace}") } else { String::new() };
+    let api = if info.is_for("", "secrets") { &api.metadata_only() } else { api };
     api.find(&format!("{root}/{version}{place}/{resource}/{name}")).await.map_err(|error| {
         let remedy = if error.is(http::StatusCode::FORBIDDEN) {
             "; the gateway's own identity lacks the right"

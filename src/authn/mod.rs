@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use failure_limit::FailureLimit;
-pub use jwt::{IdTokens, OpenIdDocument};
+pub use jwt::{IdTokens, OpenIdDiscovery, OpenIdDocument};
 use presented::Presented;
 pub use reserved::ReservedNames;
 use review::{ReviewedTokens, Reviewer};

@@ -3,12 +3,15 @@
 mod access;
 mod action;
 mod bench;
+mod doctor;
 mod group;
 mod manifests;
 mod objects;
+mod pki;
 mod print;
 mod private_file;
 mod prompt;
+mod reference;
 mod remote;
 mod serve;
 mod sign_in;
@@ -20,7 +23,7 @@ mod user;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tokio::runtime::Builder;
 
 use crate::config::Faults;
@@ -73,6 +76,18 @@ enum Command {
     /// Manage stored users, and lock any user out
     #[command(subcommand)]
     User(user::Command),
+    /// Try all that a configuration relies on, and say how to mend what is wrong
+    Doctor(doctor::Doctor),
+    /// Create, inspect and renew CAs and certificates, under kubeadm's file names
+    #[command(subcommand)]
+    Pki(pki::Command),
+    /// Describe the configuration
+    #[command(subcommand)]
+    Config(reference::ConfigCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, in roff
+    Man,
     /// Print the objects and files that set a cluster up for the gateway
     #[command(subcommand)]
     Manifests(manifests::Command),
@@ -113,7 +128,9 @@ impl Failure {
 /// Runs the command that the process's arguments name, and gives its exit code.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    logs::init(cli.log_level, cli.log_format);
+    // The doctor's report says all that the gateway's parts would log.
+    let is_quiet = matches!(cli.command, Command::Doctor(_)) && cli.log_level == tracing::Level::INFO;
+    logs::init(if is_quiet { tracing::Level::ERROR } else { cli.log_level }, cli.log_format);
     // For libraries that take the process's default. An error means that one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let (message, code) = match execute(cli.command) {
@@ -145,6 +162,11 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Store(command) => store::run(command).await,
             Command::Streams(command) => streams::run(command).await,
             Command::User(command) => user::run(command).await,
+            Command::Doctor(arguments) => doctor::run(arguments).await,
+            Command::Pki(command) => pki::run(command),
+            Command::Config(reference::ConfigCommand::Schema) => reference::schema(),
+            Command::Completions { shell } => reference::completions(shell, Cli::command()),
+            Command::Man => reference::manual(Cli::command()),
             Command::Manifests(command) => manifests::run(command),
             Command::Bench(arguments) => bench::bench(arguments).await,
             Command::Dev(options) => dev::run(options).await.map_err(|error| {

@@ -42,7 +42,7 @@ pub async fn list(
     }
 }
 
-fn aligned(columns: &Value, rows: &[Value]) -> Vec<String> {
+pub fn aligned(columns: &Value, rows: &[Value]) -> Vec<String> {
     let text = |value: &Value| inert(value.as_str().filter(|text| !text.is_empty()).unwrap_or("-"));
     let headings =
         columns.as_array().into_iter().flatten().map(|column| text(&column["name"]).to_uppercase());

@@ -2,14 +2,19 @@
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Subcommand;
+use tokio::task::JoinSet;
 
 use super::{ConfigFile, Failure, private_file};
+use crate::cluster::Cluster;
 use crate::config::{Config, Faults, Source};
-use crate::runtime::{Readiness, Setup};
+use crate::runtime::Setup;
 use crate::store::{Backend, Backup};
+use crate::upstream::Upstream;
+
+const CREDENTIAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,7 +39,7 @@ pub enum Command {
 pub async fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Export { config, file } => {
-            let store = open(&config.config).await?;
+            let (store, _jobs) = open(&config.config).await?;
             let count = match file {
                 Some(path) => {
                     let mut content = Vec::new();
@@ -57,7 +62,8 @@ pub async fn run(command: Command) -> Result<(), Failure> {
             let text = content.as_ref().and_then(|content| content.text(&mut faults)).ok_or(faults)?;
             let backup =
                 Backup::read(text.as_bytes()).map_err(|error| format!("{}: {error}", file.display()))?;
-            let imported = open(&config.config).await?.import(backup, !without_tokens).await?;
+            let (store, _jobs) = open(&config.config).await?;
+            let imported = store.import(backup, !without_tokens).await?;
             eprintln!(
                 "Imported {} objects, and left out {} that were there already, expired or unwanted.",
                 imported.created, imported.skipped
@@ -67,19 +73,22 @@ pub async fn run(command: Command) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn open(file: &Path) -> Result<Backend, Failure> {
+/// The jobs keep the credential of `store.kubernetes` current.
+async fn open(file: &Path) -> Result<(Backend, JoinSet<()>), Failure> {
     let mut faults = Faults::default();
     let config = Config::load(file, &mut faults).ok_or_else(|| Failure::invalid(file, &faults))?;
-    let mut setup = Setup::new(
-        config.folder.clone(),
-        faults,
-        Arc::default(),
-        Readiness::new(config.upstream.max_staleness.0),
-    );
+    let mut setup = Setup::standalone(config.folder.clone(), faults);
     let section = setup.faults.check("store", config.store.as_ref().ok_or("is required"));
-    let store =
-        section.and_then(|section| Backend::new(section, &mut setup)).filter(|_| setup.faults.is_empty());
+    let upstream = section
+        .filter(|section| section.kubernetes.is_some())
+        .and_then(|_| Upstream::new(&config.upstream, &mut setup));
+    let cluster = Cluster::new(&config.upstream, upstream.as_ref());
+    let store = section
+        .and_then(|section| Backend::new(section, &cluster, &mut setup))
+        .filter(|_| setup.faults.is_empty());
     let store = store.ok_or_else(|| Failure::invalid(file, &setup.faults))?;
+    let jobs = setup.start_jobs();
+    setup.readiness.loaded_within(CREDENTIAL_TIMEOUT).await?;
     store.open().await?;
-    Ok(store)
+    Ok((store, jobs))
 }

@@ -63,11 +63,18 @@ pub struct Api {
     timeout: Duration,
     max_reply_bytes: usize,
     wants_metadata_only: bool,
+    pub(super) is_listing: bool,
 }
 
 impl Api {
     pub fn new(client: Arc<Client>) -> Self {
-        Self { client, timeout: CALL_TIMEOUT, max_reply_bytes: MAX_REPLY_BYTES, wants_metadata_only: false }
+        Self {
+            client,
+            timeout: CALL_TIMEOUT,
+            max_reply_bytes: MAX_REPLY_BYTES,
+            wants_metadata_only: false,
+            is_listing: false,
+        }
     }
 
     /// A server that is not the cluster's, such as an issuer or a webhook.
@@ -100,7 +107,7 @@ impl Api {
         Self { timeout, ..self.clone() }
     }
 
-    /// For lists and watches, whose objects then come without their content.
+    /// Objects then come without their content.
     pub fn metadata_only(&self) -> Self {
         Self { wants_metadata_only: true, ..self.clone() }
     }
@@ -204,10 +211,10 @@ impl Api {
         body: Body,
         delivery: Delivery,
     ) -> Result<Reply, ApiError> {
-        let accept = match (self.wants_metadata_only, delivery.stream) {
+        let accept = match (self.wants_metadata_only, self.is_listing) {
             (false, _) => "application/json, */*",
-            (true, false) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-            (true, true) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            (true, true) => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            (true, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
         };
         let mut request = Request::builder().uri(target).header(USER_AGENT, AGENT).header(ACCEPT, accept);
         if method == Method::PATCH {

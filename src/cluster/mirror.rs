@@ -120,7 +120,8 @@ impl Api {
 
     /// All objects, and the version to watch from. `collection` ends where a parameter can follow.
     async fn pages<T: DeserializeOwned>(&self, collection: &str) -> Result<(Vec<T>, String), ApiError> {
-        let api = self.with_timeout(PAGE_TIMEOUT);
+        let mut api = self.with_timeout(PAGE_TIMEOUT);
+        api.is_listing = true;
         let mut objects = Vec::new();
         let mut position = Position::default();
         loop {

@@ -24,6 +24,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// For a part that is built outside a gateway, and needs no cluster.
+    pub fn none() -> Self {
+        Self::new(&config::Upstream::default(), None)
+    }
+
     pub fn new(config: &config::Upstream, upstream: Option<&Upstream>) -> Self {
         Self {
             api: upstream.and_then(|upstream| upstream.own.clone()).map(Api::new),

@@ -2,12 +2,13 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval};
 use crate::model::labels::LabelSelector;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Admission {
     pub plugins: Option<Vec<AdmissionPlugin>>,
@@ -16,7 +17,7 @@ pub struct Admission {
 
 /// The settings of every plugin, since each stands beside `name`. One that belongs to another
 /// plugin is a fault.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AdmissionPlugin {
     pub name: String,
@@ -40,14 +41,14 @@ pub struct AdmissionPlugin {
     pub default_rejection_message: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Place {
     #[default]
     Gateway,
     Webhook,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Enforcement {
     #[default]
     Deny,
@@ -56,8 +57,9 @@ pub enum Enforcement {
 }
 
 /// 0, 1, or `Never`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Value")]
+#[schemars(extend("enum" = [0, 1, "Never"]))]
 pub struct SkippedLevel(pub Option<u8>);
 
 impl TryFrom<serde_json::Value> for SkippedLevel {
@@ -73,7 +75,7 @@ impl TryFrom<serde_json::Value> for SkippedLevel {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClientRule {
     pub regex: String,
@@ -82,7 +84,7 @@ pub struct ClientRule {
     pub rejection_message: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AdmissionWebhook {
     pub bind_address: SocketAddr,
@@ -121,7 +123,7 @@ impl Default for AdmissionWebhook {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct WebhookService {
     pub namespace: String,

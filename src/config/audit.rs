@@ -1,10 +1,11 @@
 //! The `audit` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::FilePath;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Audit {
     pub policy_file: Option<FilePath>,
@@ -29,7 +30,7 @@ impl Default for Audit {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AuditFile {
     pub path: Option<FilePath>,
@@ -44,13 +45,13 @@ impl Default for AuditFile {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AuditWebhook {
     pub kubeconfig: Option<FilePath>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum WhenFull {
     /// Lose events, and count them.
     Drop,

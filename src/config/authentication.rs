@@ -1,10 +1,11 @@
 //! The `authentication` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval, Jwt, Rate};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Authentication {
     pub service_accounts: Option<ServiceAccounts>,
@@ -37,7 +38,7 @@ impl Default for Authentication {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ServiceAccounts {
     pub issuers: Vec<String>,
@@ -52,7 +53,7 @@ impl Default for ServiceAccounts {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct OAuthTokens {
     /// How far a use extends a token that has an inactivity timeout, unless its client says.
@@ -66,7 +67,7 @@ impl Default for OAuthTokens {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct X509 {
     #[serde(rename = "clientCAFile")]
@@ -75,19 +76,19 @@ pub struct X509 {
     pub deny_list_file: Option<FilePath>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct StaticTokens {
     pub file: Option<FilePath>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TokenReview {
     pub audiences: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Anonymous {
     pub enabled: bool,
@@ -95,7 +96,7 @@ pub struct Anonymous {
     pub conditions: Vec<AnonymousCondition>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AnonymousCondition {
     pub path: String,

@@ -1,10 +1,11 @@
 //! The `authorization` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Authorization {
     pub modes: Option<Vec<String>>,
@@ -16,7 +17,7 @@ pub struct Authorization {
     pub access_hint: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Delegate {
     #[serde(rename = "authorizedTTL")]
@@ -31,13 +32,13 @@ impl Default for Delegate {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Abac {
     pub policy_file: Option<FilePath>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Webhook {
     pub kubeconfig: Option<FilePath>,
@@ -63,7 +64,7 @@ impl Default for Webhook {
 }
 
 /// What follows when a webhook cannot be asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum FailurePolicy {
     /// The chain ends.
     Deny,

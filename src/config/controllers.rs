@@ -1,10 +1,11 @@
 //! The `controllers` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Interval;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Controllers {
     /// Where the Leases are kept by which replicas choose who runs each controller.

@@ -71,6 +71,7 @@ fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// The content of a [`Source`]. It may be a secret, so it has no `Debug`.
+#[derive(Clone)]
 pub struct File {
     field: String,
     path: Option<PathBuf>,

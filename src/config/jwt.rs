@@ -1,8 +1,9 @@
 //! An entry of `authentication.jwt`, in the form of Kubernetes' AuthenticationConfiguration.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Jwt {
     pub issuer: Issuer,
@@ -11,7 +12,7 @@ pub struct Jwt {
     pub user_validation_rules: Vec<UserRule>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Issuer {
     pub url: String,
@@ -23,7 +24,7 @@ pub struct Issuer {
     pub audience_match_policy: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClaimRule {
     pub claim: String,
@@ -32,7 +33,7 @@ pub struct ClaimRule {
     pub message: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClaimMappings {
     pub username: ClaimMapping,
@@ -41,7 +42,7 @@ pub struct ClaimMappings {
     pub extra: Vec<ExtraMapping>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClaimMapping {
     pub claim: String,
@@ -49,14 +50,14 @@ pub struct ClaimMapping {
     pub expression: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExtraMapping {
     pub key: String,
     pub value_expression: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct UserRule {
     pub expression: String,

@@ -31,6 +31,7 @@ pub use file::{File, Source};
 pub use jwt::*;
 pub use oauth::*;
 pub use parse::{cluster_yaml_options, nearest, yaml_options};
+use schemars::JsonSchema;
 use serde::Deserialize;
 pub use serving::*;
 pub use store::*;
@@ -41,7 +42,7 @@ pub use values::{FilePath, Interval, Rate};
 const API_VERSION: &str = "propylon/v1";
 const KIND: &str = "GatewayConfiguration";
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     api_version: Option<String>,

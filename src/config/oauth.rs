@@ -1,10 +1,11 @@
 //! The `oauth` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval, Rate};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct OAuth {
     pub identity_providers: Vec<IdentityProvider>,
@@ -31,7 +32,7 @@ impl Default for OAuth {
 }
 
 /// Of failed attempts.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PasswordLimits {
     pub per_user: Rate,
@@ -47,7 +48,7 @@ impl Default for PasswordLimits {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct IdentityProvider {
     pub name: String,
@@ -59,13 +60,13 @@ pub struct IdentityProvider {
     pub ldap: Option<Ldap>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Htpasswd {
     pub file: Option<FilePath>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct OpenId {
     pub issuer: String,
@@ -79,7 +80,7 @@ pub struct OpenId {
     pub claims: OpenIdClaims,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct OpenIdClaims {
     pub username: String,
@@ -97,7 +98,7 @@ impl Default for OpenIdClaims {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ldap {
     /// `ldaps://`, or `ldap://` for StartTLS.
@@ -110,7 +111,7 @@ pub struct Ldap {
     pub groups: Option<LdapGroups>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LdapUsers {
     #[serde(rename = "baseDN")]
@@ -134,7 +135,7 @@ impl Default for LdapUsers {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LdapGroups {
     #[serde(rename = "baseDN")]
@@ -158,7 +159,7 @@ impl Default for LdapGroups {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct OAuthClient {
     pub name: String,
@@ -172,7 +173,7 @@ pub struct OAuthClient {
     pub device_flow: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum GrantMethod {
     /// The user is asked for consent.
@@ -181,14 +182,14 @@ pub enum GrantMethod {
     Auto,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ScopeRestriction {
     pub literals: Vec<String>,
     pub cluster_role: Option<RoleRestriction>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RoleRestriction {
     pub role_names: Vec<String>,

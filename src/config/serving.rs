@@ -2,11 +2,12 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Serving {
     pub bind_address: SocketAddr,
@@ -53,7 +54,7 @@ impl Default for Serving {
 }
 
 /// Named as in kube-apiserver's `--tls-min-version`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum TlsVersion {
     #[serde(rename = "VersionTLS12")]
     Tls12,
@@ -61,7 +62,7 @@ pub enum TlsVersion {
     Tls13,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Admin {
     pub bind_address: SocketAddr,

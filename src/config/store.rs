@@ -1,25 +1,35 @@
 //! The `store` section.
 
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::FilePath;
 
-/// With neither back end named, the store is embedded.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+/// With no back end named, the store is embedded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Store {
     pub embedded: Option<EmbeddedStore>,
     pub etcd: Option<EtcdStore>,
+    pub kubernetes: Option<KubernetesStore>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct EmbeddedStore {
     /// A folder; `data` by default.
     pub path: Option<FilePath>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+impl EmbeddedStore {
+    pub fn folder(&self, base: &Path) -> PathBuf {
+        self.path.as_ref().map_or_else(|| base.join("data"), |path| path.resolve(base))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct EtcdStore {
     pub urls: Vec<String>,
@@ -28,4 +38,17 @@ pub struct EtcdStore {
     pub ca_file: Option<FilePath>,
     pub cert_file: Option<FilePath>,
     pub key_file: Option<FilePath>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct KubernetesStore {
+    /// `propylon` by default.
+    pub namespace: Option<String>,
+}
+
+impl KubernetesStore {
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("propylon")
+    }
 }

@@ -1,10 +1,11 @@
 //! The `flowControl`, `streams` and `tracing` sections.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Interval, Rate};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct FlowControl {
     pub rules: Vec<FlowRule>,
@@ -18,7 +19,7 @@ impl Default for FlowControl {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct FlowRule {
     pub name: String,
@@ -30,7 +31,7 @@ pub struct FlowRule {
 }
 
 /// Every list that is not empty must have an entry that fits.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct FlowMatch {
     pub users: Vec<String>,
@@ -43,7 +44,7 @@ pub struct FlowMatch {
     pub streams: Option<bool>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Streams {
     /// Zero, the default, is never.
@@ -64,7 +65,7 @@ impl Default for Streams {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tracing {
     /// An OTLP collector's gRPC URL.

@@ -1,10 +1,11 @@
 //! The `upstream` section.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FilePath, Interval};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Upstream {
     pub kubeconfig: Option<FilePath>,
@@ -46,7 +47,7 @@ impl Upstream {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RequestHeader {
     pub cert_file: Option<FilePath>,

@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Source;
 
 /// A path as written. It cannot be opened without saying which folder it starts from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct FilePath(PathBuf);
 
@@ -24,8 +25,9 @@ impl FilePath {
 }
 
 /// A length of time such as `500ms`, `10s` or `1h30m`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "serde_json::Value")]
+#[schemars(with = "String")]
 pub struct Interval(pub Duration);
 
 /// Keeps every deadline far from overflow.
@@ -56,7 +58,7 @@ impl TryFrom<serde_json::Value> for Interval {
 }
 
 /// A token bucket: `burst` at once, and then `perSecond`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rate {
     pub per_second: f64,

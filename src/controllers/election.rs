@@ -9,12 +9,13 @@ use std::time::Duration;
 use http::{Method, StatusCode};
 use prometheus_client::metrics::gauge::Gauge;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::cluster::{Api, ApiError};
 use crate::config::{Controllers, Faults};
 use crate::model::names::is_dns_label;
-use crate::runtime::Setup;
+use crate::runtime::{Setup, Shutdown};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
 const ATTEMPTS_PER_LEASE: u32 = 7;
@@ -28,8 +29,12 @@ pub fn check(config: &Controllers, faults: &mut Faults) {
     }
 }
 
-/// A reload keeps it, so that the replica keeps its Leases.
-struct Candidate(String);
+/// A reload keeps it, so that the replica keeps its Lease.
+struct Candidate {
+    identity: String,
+    /// For a while after a reload two configurations run, and only one of them may lead.
+    seat: Mutex<()>,
+}
 
 pub struct Election {
     api: Api,
@@ -41,6 +46,7 @@ pub struct Election {
     /// The Lease's version, and since when it has had it.
     observed: (Value, Instant),
     last_error: String,
+    shutdown: Shutdown,
 }
 
 /// Counts in the gauge for as long as it lives.
@@ -59,18 +65,44 @@ impl Election {
             api: api.clone(),
             collection: format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", config.lease_namespace),
             name: format!("propylon-{controller}"),
-            candidate: setup
-                .kept
-                .get(String::new(), || Arc::new(Candidate(format!("{host}_{}", uuid::Uuid::new_v4())))),
+            candidate: setup.kept.get(controller.to_owned(), || {
+                Arc::new(Candidate {
+                    identity: format!("{host}_{}", uuid::Uuid::new_v4()),
+                    seat: Mutex::new(()),
+                })
+            }),
             duration: config.lease_duration.0,
             is_leader: setup.metrics.leader(controller),
             observed: (Value::Null, Instant::now()),
             last_error: String::new(),
+            shutdown: setup.shutdown.clone(),
         }
     }
 
     /// Runs `work` anew for each term as leader, and drops it when the term ends.
     pub async fn run<F: Future<Output = ()>>(mut self, work: impl Fn() -> F) {
+        let (candidate, shutdown) = (self.candidate.clone(), self.shutdown.clone());
+        let _seat = candidate.seat.lock().await;
+        let _awaited = shutdown.until(self.stand(work)).await;
+        if let Err(error) = self.resign().await {
+            tracing::warn!(lease = self.name, %error, "the Lease is left to lapse");
+        }
+    }
+
+    /// Lets another take over at once.
+    async fn resign(&self) -> Result<(), ApiError> {
+        let path = format!("{}/{}", self.collection, self.name);
+        let lease = self.api.find::<Value>(&path).await?;
+        let Some(mut lease) =
+            lease.filter(|lease| lease["spec"]["holderIdentity"] == self.candidate.identity)
+        else {
+            return Ok(());
+        };
+        lease["spec"]["holderIdentity"] = "".into();
+        self.api.write::<Value>(Method::PUT, &path, &lease).await.map(drop)
+    }
+
+    async fn stand<F: Future<Output = ()>>(&mut self, work: impl Fn() -> F) {
         loop {
             let asked = Instant::now();
             if self.claim().await == Some(true) {
@@ -127,8 +159,8 @@ impl Election {
         }
         let (spec, now) = (&lease["spec"], format!("{:.6}", jiff::Timestamp::now()));
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
-        let mut claim = json!({"holderIdentity": self.candidate.0, "renewTime": now, "leaseDurationSeconds": self.duration.as_secs()});
-        if holder != self.candidate.0 {
+        let mut claim = json!({"holderIdentity": self.candidate.identity, "renewTime": now, "leaseDurationSeconds": self.duration.as_secs()});
+        if holder != self.candidate.identity {
             let duration = spec["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
             if !holder.is_empty() && self.observed.1.elapsed() < duration {
                 return Ok(false);

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::DevError;
 use super::folder::Folder;
-use super::pki::{certificate_file, key_file, layout};
+use super::pki::{certificate_file, key_file};
 use super::samples::Samples;
+use crate::pki::layout;
 
 pub const FILE: &str = "gateway.yaml";
 

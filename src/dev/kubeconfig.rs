@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::DevError;
 use super::folder::Folder;
-use super::pki::layout::Profile;
 use super::pki::{certificate_file, key_file};
+use crate::pki::layout::Profile;
 
 const CLUSTER: &str = "propylon-dev";
 

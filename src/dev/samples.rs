@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use super::DevError;
 use super::folder::Folder;
 use super::kubeconfig::Kubeconfig;
-use super::pki::layout::{self, Profile};
-use super::session::standalone_setup;
+use crate::cluster::Cluster;
+use crate::config::Faults;
 use crate::model::stored::{AccessToken, token_object_name};
 use crate::model::{BoxError, User, secret, unix_now};
+use crate::pki::layout::{self, Profile};
+use crate::runtime::Setup;
 use crate::store::Backend;
 
 pub const RBAC: &str = include_str!("assets/samples.yaml");
@@ -95,8 +97,9 @@ impl Samples {
     /// The store admits one holder, so this must end before the gateway starts.
     pub async fn seed_store(&self, folder: &Folder) -> Result<(), DevError> {
         let seeded = async {
-            let mut setup = standalone_setup(folder.root().to_owned());
-            let store = Backend::new(&serde_json::from_value(self.store_section())?, &mut setup);
+            let mut setup = Setup::standalone(folder.root().to_owned(), Faults::default());
+            let store =
+                Backend::new(&serde_json::from_value(self.store_section())?, &Cluster::none(), &mut setup);
             let store = store.ok_or(setup.faults)?;
             store.open().await?;
             for sample in &self.users {

@@ -14,7 +14,7 @@ use super::wait::until_ready;
 use crate::cluster::{Api, ApiError};
 use crate::config::{self, Faults};
 use crate::model::{Body, User};
-use crate::runtime::{Readiness, Setup};
+use crate::runtime::Setup;
 use crate::upstream::{Client, Delivery, Upstream};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,7 +28,7 @@ pub struct Session {
 
 impl Session {
     pub fn open(kubeconfig: &Path, context: Option<&str>) -> Result<Self, DevError> {
-        let mut setup = standalone_setup(PathBuf::new());
+        let mut setup = Setup::standalone(PathBuf::new(), Faults::default());
         let section = json!({"kubeconfig": kubeconfig.to_string_lossy(), "context": context});
         let section: Option<config::Upstream> =
             setup.faults.check("upstream", serde_json::from_value(section));
@@ -99,11 +99,6 @@ impl Session {
         };
         tokio::time::timeout(CALL_TIMEOUT, exchange).await.unwrap_or(Err(ApiError::Timeout(CALL_TIMEOUT)))
     }
-}
-
-/// For building one of the gateway's parts outside a gateway.
-pub fn standalone_setup(folder: PathBuf) -> Setup {
-    Setup::new(folder, Faults::default(), Arc::default(), Readiness::new(Duration::ZERO))
 }
 
 /// Every kind in the built-in manifests makes its plural with an s.

@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use super::folder::Folder;
-use super::pki::{certificate_file, layout};
+use super::pki::certificate_file;
 use super::samples::{NAMESPACE, PASSWORD_FILE, Sample, Samples};
 use super::{DevError, Fronted, control_plane, gateway_config, tools};
+use crate::pki::layout;
 
 const WATCH_SCRIPT: &str = "watch.py";
 const CURL: &str = r"curl -sS -w '\n' --noproxy 127.0.0.1";

@@ -1,11 +1,18 @@
 //! The Kubernetes objects and files that a gateway's configuration calls for.
 
+mod kubeadm;
+mod pod;
+mod static_pod;
 mod webhook;
 
+pub use kubeadm::cluster_configuration;
 use serde_json::Value;
+pub use static_pod::gateway_pod;
 pub use webhook::registration;
 
 pub const QUOTA_CRD: &str = include_str!("../../deploy/crds/clusterresourcequotas.yaml");
+
+pub const STORE_CRD: &str = include_str!("../../deploy/crds/storeentries.yaml");
 
 /// As documents of one YAML file.
 pub fn to_yaml(objects: &[Value]) -> Result<String, impl std::error::Error + Send + Sync + use<>> {

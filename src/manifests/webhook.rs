@@ -26,6 +26,11 @@ pub fn registration(gateway: &Gateway, faults: &mut Faults) -> Option<Vec<Value>
     let mut plugins =
         whole.admission.plugins.iter().flatten().filter(|plugin| plugin.run_in == Place::Webhook);
     let is_enforced = plugins.any(|plugin| plugin.enforcement == Enforcement::Deny);
+    // The Namespace objects themselves are still judged, so that no tenant can take an exempt name.
+    let is_not_exempt = format!(
+        "request.resource.resource == 'namespaces' || !(request.namespace in {})",
+        json!(config.exempt_namespaces)
+    );
     let mut objects = Vec::new();
     for (phase, kind) in
         [(Phase::Mutate, "MutatingWebhookConfiguration"), (Phase::Validate, "ValidatingWebhookConfiguration")]
@@ -37,9 +42,9 @@ pub fn registration(gateway: &Gateway, faults: &mut Faults) -> Option<Vec<Value>
             "clientConfig": client_config(whole, config, &webhook.path(phase), faults)?,
             "rules": rules,
             "namespaceSelector": {"matchExpressions": [
-                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt_namespaces(whole, config)},
+                {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": needed_namespaces(whole, config)},
             ]},
-            "matchConditions": [{"name": "is-stored", "expression": IS_STORED}],
+            "matchConditions": [{"name": "is-stored", "expression": IS_STORED}, {"name": "is-not-exempt", "expression": is_not_exempt}],
             "failurePolicy": if is_enforced { "Fail" } else { "Ignore" },
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": TIMEOUT_SECONDS,
@@ -64,10 +69,10 @@ fn rule(rule: &Rule) -> Value {
     })
 }
 
-fn exempt_namespaces<'c>(whole: &'c Config, config: &'c AdmissionWebhook) -> BTreeSet<&'c str> {
+fn needed_namespaces<'c>(whole: &'c Config, config: &'c AdmissionWebhook) -> BTreeSet<&'c str> {
     let own =
         config.service.iter().map(|service| &service.namespace).chain([&whole.controllers.lease_namespace]);
-    own.chain(&config.exempt_namespaces).map(String::as_str).chain(ESSENTIAL_NAMESPACES).collect()
+    own.map(String::as_str).chain(ESSENTIAL_NAMESPACES).collect()
 }
 
 fn client_config(

@@ -55,6 +55,11 @@ pub fn sha256(data: impl AsRef<[u8]>) -> Digest {
     digest
 }
 
+/// In lower case.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// An error and its sources on one line. Libraries keep the useful part in the sources.
 pub fn error_chain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut line = error.to_string();

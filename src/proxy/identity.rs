@@ -90,7 +90,7 @@ impl Forwarding {
         Ok((own, further))
     }
 
-    fn caller_headers(&self, user: &User) -> Result<Headers, Refusal> {
+    pub fn caller_headers(&self, user: &User) -> Result<Headers, Refusal> {
         match self {
             Self::FrontProxy(names) | Self::Plain(names) => names.headers(user, |_| true),
             Self::Impersonation { extras } => IMPERSONATE.headers(user, |key| extras.contains(key)),

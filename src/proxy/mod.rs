@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, UPGRADE};
 use http::{HeaderValue, Method, Response, StatusCode, Version};
-use identity::Forwarding;
+pub use identity::Forwarding;
 
 use crate::authz::Authorized;
 use crate::config::{Config, Faults};

@@ -15,7 +15,6 @@ use super::object::{COLLECTION, Quota, Reserved, path};
 use super::usage::Usage;
 use crate::cluster::{Api, ApiError, Change};
 use crate::model::Refusal;
-use crate::model::labels::Labels;
 use crate::runtime::{Freshness, Setup, random_part_of};
 
 /// How long a write waits for the controller to count a new quota or namespace.
@@ -90,12 +89,12 @@ impl Ledger {
         self.freshness
             .check()
             .map_err(|stale| Refusal::unavailable("the quotas are not known now").because(stale))?;
-        Ok(self.entries.read().values().map(|entry| entry.quota.clone()).collect())
+        Ok(self.last_seen())
     }
 
-    /// Those that select a namespace with these marks.
-    pub fn over(&self, labels: &Labels, annotations: &Labels) -> Result<Vec<Arc<Quota>>, Refusal> {
-        Ok(self.all()?.into_iter().filter(|quota| quota.selects(labels, annotations)).collect())
+    /// However long ago.
+    pub fn last_seen(&self) -> Vec<Arc<Quota>> {
+        self.entries.read().values().map(|entry| entry.quota.clone()).collect()
     }
 
     fn turn(&self, name: &str) -> Arc<Mutex<()>> {

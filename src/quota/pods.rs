@@ -1,5 +1,7 @@
 //! What a pod uses, as the API server's ResourceQuota reckons it.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -44,14 +46,12 @@ fn stated(resources: &Value) -> Usage {
 }
 
 /// During a resize, the greater of what it asks for and what it has.
-fn of_container(container: &Value, pod: &Value) -> Usage {
+fn of_container<'p>(container: &'p Value, allocated: &mut HashMap<Option<&'p str>, &Value>) -> Usage {
     let mut usage = stated(&container["resources"]);
-    let statuses = ["containerStatuses", "initContainerStatuses"]
+    allocated
+        .remove(&container["name"].as_str())
         .into_iter()
-        .flat_map(|list| items(&pod["status"][list]));
-    statuses
-        .filter(|status| status["name"] == container["name"])
-        .for_each(|status| usage.raise_to(&stated(&status["resources"])));
+        .for_each(|resources| usage.raise_to(&stated(resources)));
     usage
 }
 
@@ -72,15 +72,16 @@ pub fn usage(pod: &Value) -> Usage {
     }
     // Init containers run one at a time, each beside the sidecars that started before it.
     let (spec, mut running, mut peak) = (&pod["spec"], Usage::default(), Usage::default());
+    let statuses = ["containerStatuses", "initContainerStatuses"]
+        .into_iter()
+        .flat_map(|list| items(&pod["status"][list]));
+    let mut allocated = statuses.map(|status| (status["name"].as_str(), &status["resources"])).collect();
     for container in items(&spec["initContainers"]) {
-        let mut beside = running.clone();
-        beside.add(&of_container(container, pod));
-        peak.raise_to(&beside);
-        if container["restartPolicy"] == "Always" {
-            running = beside;
-        }
+        let mut own = of_container(container, &mut allocated);
+        own.0.iter_mut().for_each(|(name, amount)| *amount = amount.plus(running.get(name)));
+        if container["restartPolicy"] == "Always" { running.raise_to(&own) } else { peak.raise_to(&own) }
     }
-    items(&spec["containers"]).for_each(|container| running.add(&of_container(container, pod)));
+    items(&spec["containers"]).for_each(|container| running.add(&of_container(container, &mut allocated)));
     peak.raise_to(&running);
     peak.0.extend(stated(&spec["resources"]).0);
     let overhead = stated(&serde_json::json!({"limits": spec["overhead"]}));

@@ -11,11 +11,13 @@ mod counts;
 pub mod cut;
 mod kept;
 mod readiness;
+mod shutdown;
 mod watched;
 
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use backoff::{Backoff, random_part_of};
 pub use bucket::Bucket;
@@ -25,6 +27,7 @@ pub use counts::{Counted, Counts};
 use futures_util::future::BoxFuture;
 pub use kept::Kept;
 pub use readiness::{Freshness, Readiness};
+pub use shutdown::Shutdown;
 pub use watched::Watched;
 
 use crate::config::{Faults, FilePath, Source};
@@ -38,12 +41,29 @@ pub struct Setup {
     pub metrics: Arc<Metrics>,
     pub readiness: Readiness,
     pub kept: Kept,
+    pub shutdown: Shutdown,
+    /// Every file that a part has read.
+    pub files: Vec<PathBuf>,
     jobs: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Setup {
     pub fn new(folder: PathBuf, faults: Faults, metrics: Arc<Metrics>, readiness: Readiness) -> Self {
-        Self { faults, folder, metrics, readiness, kept: Kept::default(), jobs: Vec::new() }
+        Self {
+            faults,
+            folder,
+            metrics,
+            readiness,
+            kept: Kept::default(),
+            shutdown: Shutdown::default(),
+            files: Vec::new(),
+            jobs: Vec::new(),
+        }
+    }
+
+    /// For building one of the gateway's parts outside a gateway.
+    pub fn standalone(folder: PathBuf, faults: Faults) -> Self {
+        Self::new(folder, faults, Arc::default(), Readiness::new(Duration::from_secs(60)))
     }
 
     /// Queues work that runs for as long as the gateway does.
@@ -85,7 +105,6 @@ impl Setup {
 #[cfg(test)]
 impl Setup {
     pub fn for_test(folder: &std::path::Path) -> Self {
-        let readiness = Readiness::new(std::time::Duration::from_secs(60));
-        Self::new(folder.to_owned(), Faults::default(), Arc::default(), readiness)
+        Self::standalone(folder.to_owned(), Faults::default())
     }
 }

@@ -43,6 +43,18 @@ impl Readiness {
         loaded
     }
 
+    /// Fails with what has not loaded.
+    pub async fn loaded_within(&self, limit: Duration) -> Result<(), String> {
+        let deadline = Instant::now() + limit;
+        while !self.has_loaded() {
+            if Instant::now() > deadline {
+                return Err(self.problems().join("; "));
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
+    }
+
     pub fn mirrors(&self) -> Vec<Arc<Freshness>> {
         self.0.all.lock().clone()
     }
@@ -106,6 +118,11 @@ impl Freshness {
             tracing::warn!(mirror = self.name, %cause, "out of sync; retrying");
             outage.cause = Some(cause);
         }
+    }
+
+    /// Why changes are not arriving, if that is known.
+    pub fn cause(&self) -> Option<String> {
+        self.outage.lock().cause.clone()
     }
 
     /// How long changes may have been missed. `None` before the first sync.

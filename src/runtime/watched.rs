@@ -47,6 +47,7 @@ impl Setup {
         T: Send + Sync + 'static,
         P: Fn(&[File], &mut Faults) -> Option<T> + Send + Sync + 'static,
     {
+        self.files.extend(sources.iter().filter_map(Source::path).map(Into::into));
         let loader = Arc::new(Loader { sources, parse });
         let stamps = loader.stamps();
         let watched = match loader.load() {

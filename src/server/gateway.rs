@@ -1,16 +1,17 @@
 //! Everything that belongs to one cluster, built from one configuration.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::ServerConfig;
 use tokio::task::JoinSet;
 
 use super::webhook::Webhook;
+use crate::cluster::Cluster;
 use crate::config::{Config, Faults, Serving};
 use crate::layers::TrustedProxies;
 use crate::pipeline::{self, Pipeline, Surroundings};
-use crate::runtime::{Kept, Readiness, Setup, Watched};
+use crate::runtime::{Kept, Readiness, Setup, Shutdown, Watched};
 use crate::store::{Backend, StoreError};
 use crate::streams::{Judge, Streams};
 use crate::telemetry::Metrics;
@@ -29,6 +30,7 @@ pub struct Gateway {
     judge: Arc<Judge>,
     servers: Arc<[Arc<Server>]>,
     kept: Kept,
+    pub shutdown: Shutdown,
     pub store: Option<Backend>,
     /// Dropping the gateway ends them.
     jobs: JoinSet<()>,
@@ -64,8 +66,14 @@ impl Prepared {
         let proxies = TrustedProxies::new(&config.serving, &mut setup.faults);
         let upstream = Upstream::new(&config.upstream, &mut setup);
         let store = running
-            .and_then(|running| running.store.clone())
-            .or_else(|| Backend::new(config.store.as_ref()?, &mut setup));
+            .and_then(|running| running.store.clone().filter(Backend::outlives_configuration))
+            .or_else(|| {
+                Backend::new(
+                    config.store.as_ref()?,
+                    &Cluster::new(&config.upstream, upstream.as_ref()),
+                    &mut setup,
+                )
+            });
         let surroundings = Surroundings {
             upstream: upstream.as_ref(),
             store: store.clone(),
@@ -96,6 +104,7 @@ impl Prepared {
                     servers,
                     store,
                     kept,
+                    shutdown: setup.shutdown.clone(),
                     jobs: JoinSet::new(),
                 };
                 Ok(Self { gateway, setup })
@@ -106,6 +115,11 @@ impl Prepared {
 
     pub fn gateway(&self) -> &Gateway {
         &self.gateway
+    }
+
+    /// Every file that the configuration leads to, but for itself.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.setup.files
     }
 
     pub async fn start(mut self) -> Result<Gateway, StoreError> {

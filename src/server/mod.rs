@@ -181,7 +181,9 @@ impl Server {
             }
         };
         let left = OptionFuture::from(gateway.store.as_ref().map(|store| gateway.streams.leave(store)));
-        let (flushed, _) = tokio::join!(timeout(FAREWELL_TIMEOUT, flushed), timeout(FAREWELL_TIMEOUT, left));
+        let last_words = async { tokio::join!(left, gateway.shutdown.run()) };
+        let (flushed, _) =
+            tokio::join!(timeout(FAREWELL_TIMEOUT, flushed), timeout(FAREWELL_TIMEOUT, last_words));
         if flushed.is_err() {
             tracing::error!("some audit events were not written before the exit");
         }

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::embedded::Embedded;
 use super::etcd::Etcd;
+use super::kubernetes::Kubernetes;
 use super::objects::check_name;
 use super::raw::{Kind, Store, WRITE_ATTEMPTS};
 use super::{StoreError, codec};
+use crate::cluster::Cluster;
 use crate::config;
 use crate::model::stored::AccessToken;
 use crate::runtime::Setup;
 
-/// It queues no job, so it can outlive the configuration that it was built from.
 #[derive(Clone)]
 pub struct Backend {
     pub(super) store: Arc<dyn Store>,
@@ -20,21 +21,26 @@ pub struct Backend {
 
 impl Backend {
     /// Validates only: nothing is created and nothing is dialled.
-    pub fn new(config: &config::Store, setup: &mut Setup) -> Option<Self> {
-        let store: Arc<dyn Store> = match (&config.embedded, &config.etcd) {
-            (embedded, None) => Arc::new(Embedded::new(&embedded.clone().unwrap_or_default(), setup)?),
-            (None, Some(etcd)) => Arc::new(Etcd::new(etcd, setup)?),
-            (Some(_), Some(etcd)) => {
-                setup.faults.add("store", "names both embedded and etcd; keep one");
-                // For its faults, which are reported together with this one.
-                Etcd::new(etcd, setup);
-                return None;
-            }
+    pub fn new(config: &config::Store, cluster: &Cluster, setup: &mut Setup) -> Option<Self> {
+        let named = [config.embedded.is_some(), config.etcd.is_some(), config.kubernetes.is_some()];
+        let is_ambiguous = named.into_iter().filter(|is_named| *is_named).count() > 1;
+        if is_ambiguous {
+            setup.faults.add("store", "names more than one of embedded, etcd and kubernetes; keep one");
+        }
+        let store: Arc<dyn Store> = match (&config.etcd, &config.kubernetes) {
+            (Some(etcd), _) => Arc::new(Etcd::new(etcd, setup)?),
+            (None, Some(kubernetes)) => Arc::new(Kubernetes::new(kubernetes, cluster, &mut setup.faults)?),
+            (None, None) => Arc::new(Embedded::new(&config.embedded.clone().unwrap_or_default(), setup)?),
         };
-        Some(Self { store })
+        (!is_ambiguous).then_some(Self { store })
     }
 
-    /// Opens the embedded file, once. It does not wait for etcd.
+    /// Whether a reload must hand it on rather than build it anew.
+    pub fn outlives_configuration(&self) -> bool {
+        self.store.outlives_configuration()
+    }
+
+    /// Opens the embedded file, once. It does not wait for the network.
     pub async fn open(&self) -> Result<(), StoreError> {
         self.store.open().await
     }

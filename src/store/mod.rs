@@ -12,6 +12,7 @@ mod etcd;
 mod format;
 mod groups;
 mod inactivity;
+mod kubernetes;
 pub mod locks;
 mod mirror;
 mod objects;

@@ -63,6 +63,8 @@ impl Backend {
             all.extend(page.items.into_iter().filter(|(_, value)| is_wanted(value)));
             from = page.next;
             if from.is_none() {
+                // Not every back end lists by name.
+                all.sort_unstable();
                 return Ok(all);
             }
             if all.len() > MAX_LISTED {

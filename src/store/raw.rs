@@ -121,6 +121,11 @@ pub trait Store: Send + Sync {
     /// Whether other processes can use it at the same time.
     fn is_shared(&self) -> bool;
 
+    /// False if it rests on the jobs of the configuration that it was built from.
+    fn outlives_configuration(&self) -> bool {
+        true
+    }
+
     async fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry>, StoreError>;
 
     /// The pages need not be one snapshot: a watch that began earlier makes up the difference.

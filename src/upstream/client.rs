@@ -70,7 +70,7 @@ impl Client {
         }
     }
 
-    pub(super) fn http1_only(self) -> Self {
+    pub fn http1_only(self) -> Self {
         Self { http1_only: true, ..self }
     }
 

@@ -50,11 +50,11 @@ impl Endpoint {
         self.tls_name.is_some()
     }
 
-    pub(super) fn host(&self) -> &str {
+    pub fn host(&self) -> &str {
         self.authority.host().trim_matches(['[', ']'])
     }
 
-    pub(super) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.authority.port_u16().unwrap_or(if self.is_tls() { 443 } else { 80 })
     }
 }

@@ -26,6 +26,7 @@ impl Access {
         context: Option<&str>,
         setup: &mut Setup,
     ) -> Option<Self> {
+        setup.files.push(path.resolve(&setup.folder));
         let faults = &mut setup.faults;
         let file = path.source(field, &setup.folder).read(faults)?;
         let text = file.text(faults)?;

@@ -25,7 +25,7 @@ const NEVER_CHECKED: u8 = 3;
 
 pub struct Server {
     pub name: String,
-    pub(super) endpoint: Endpoint,
+    pub endpoint: Endpoint,
     health: AtomicU8,
     /// Requests in flight: short ones, then streams. Each kind is balanced by its own count.
     load: [AtomicUsize; 2],

@@ -9,7 +9,7 @@ mod time_limit;
 use async_trait::async_trait;
 pub use lenient::Lenient;
 pub use metered::Metered;
-pub use run_level::{RUN_LEVEL_LABEL, RunLevel};
+pub use run_level::{RUN_LEVEL_LABEL, RUN_LEVEL_NAMES, RunLevel};
 pub use selected::Selected;
 pub use time_limit::TimeLimit;
 

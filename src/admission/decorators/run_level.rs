@@ -10,6 +10,15 @@ use crate::model::Refusal;
 
 pub const RUN_LEVEL_LABEL: &str = "openshift.io/run-level";
 
+pub const RUN_LEVEL_NAMES: [(&str, u8); 6] = [
+    ("default", 0),
+    ("kube-system", 0),
+    ("kube-public", 0),
+    ("openshift", 1),
+    ("openshift-infra", 1),
+    ("openshift-node", 1),
+];
+
 pub struct RunLevel {
     /// The plugin is skipped at this level and below.
     pub level: u8,
@@ -17,11 +26,7 @@ pub struct RunLevel {
 }
 
 fn level_by_name(namespace: &str) -> Option<u8> {
-    match namespace {
-        "default" | "kube-system" | "kube-public" => Some(0),
-        "openshift" | "openshift-infra" | "openshift-node" => Some(1),
-        _ => None,
-    }
+    RUN_LEVEL_NAMES.iter().find(|(name, _)| *name == namespace).map(|(_, level)| *level)
 }
 
 fn level_by_label(namespace: &Namespace) -> Option<u8> {

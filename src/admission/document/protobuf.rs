@@ -56,11 +56,11 @@ fn read_within(
     let (mut object, mut seen) = (Map::new(), Vec::new());
     for raw in fields(message) {
         let raw = raw?;
+        budget.next().ok_or_else(|| format!("it holds more than {MAX_VALUES} values"))?;
         let Some(Field(number, name, shape)) = schema.iter().find(|field| field.0 == raw.number) else {
             continue;
         };
         let content = raw.content.ok_or_else(|| format!("field {number} has the wrong type"))?;
-        budget.next().ok_or_else(|| format!("it holds more than {MAX_VALUES} values"))?;
         if !matches!(shape, Shape::Map | Shape::List(_)) {
             // A reader would merge the two, and an edit of one be undone by the other.
             if seen.contains(number) {

@@ -48,13 +48,20 @@ impl Plugin for ClusterResourceQuota {
 
     async fn admit(&self, _: Phase, write: &mut Write<'_>) -> Result<Verdict, Refusal> {
         let info = write.info;
+        let counted = Counted::new(&info.api_group, &info.resource);
         // The API server lets nothing but a resize change what a pod asks for.
-        if info.is_for("", "pods") && info.subresource.is_empty() && !write.objects.is_stated() {
+        let can_grow =
+            counted.depends_on_content() && !(info.is_for("", "pods") && info.subresource.is_empty());
+        if !can_grow && !write.objects.is_stated() {
             return Ok(Verdict::ALLOW);
         }
-        let counted = Counted::new(&info.api_group, &info.resource);
         let namespace = lookup::namespace(&self.namespaces, &info.namespace).await?;
-        for quota in self.ledger.over(&namespace.labels, &namespace.annotations)? {
+        // While the quotas are stale, what exists can still be updated: nodes must renew their Leases.
+        let quotas = match self.ledger.all() {
+            Err(_) if write.operation == Operation::Update && info.verb != "patch" => self.ledger.last_seen(),
+            known => known?,
+        };
+        for quota in quotas.iter().filter(|quota| quota.selects(&namespace.labels, &namespace.annotations)) {
             let limited = quota.limits_on(&counted);
             if limited.is_empty() {
                 continue;

@@ -1,5 +1,7 @@
 //! Says where a pod's images may come from.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -81,8 +83,8 @@ impl Image<'_> {
         })
     }
 
-    fn stands_in(&self, pod: &Value) -> bool {
-        Image::all_in(pod).any(|old| (old.list, old.owner, old.text) == (self.list, self.owner, self.text))
+    fn key(&self) -> [&str; 3] {
+        [self.list, self.owner, self.text]
     }
 
     fn set_to(&self, value: String) -> Edit {
@@ -173,7 +175,9 @@ async fn brought_in<'p>(
     if !images.is_empty()
         && let Some(old) = write.objects.old().await?
     {
-        images.retain(|(image, _)| !image.stands_in(&old));
+        let stored: Vec<Image> = Image::all_in(&old).collect();
+        let stored: HashSet<_> = stored.iter().map(Image::key).collect();
+        images.retain(|(image, _)| !stored.contains(&image.key()));
     }
     Ok(images)
 }

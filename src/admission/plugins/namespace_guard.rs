@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Operation, Phase, Plugin, Rule, Verdict, Write, text};
 use crate::model::labels::Labels;
@@ -19,6 +19,8 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// What the plugins in one place go by.
 #[derive(Default)]
 pub struct Guarded {
+    /// Of namespaces in which a plugin would be skipped, and which may not exist yet.
+    pub names: BTreeSet<String>,
     pub labels: BTreeSet<String>,
     pub annotations: BTreeSet<String>,
     pub quotas: Option<Arc<Ledger>>,
@@ -43,21 +45,23 @@ fn marks(namespace: &Value) -> [Labels; 2] {
 impl NamespaceGuard {
     /// The first thing that the write does and a tenant may not.
     fn privileged_change(&self, old: Option<&Value>, new: &Value) -> Result<Option<String>, Refusal> {
-        let (before, after) = (marks(old.unwrap_or(&Value::Null)), marks(new));
+        let name = text(&new["metadata"]["name"]);
+        if old.is_none() && self.guarded.names.contains(name) {
+            return Ok(Some("creating a namespace of this name, in which admission is relaxed,".to_owned()));
+        }
+        let (before, after) = (marks(old.unwrap_or(&json!({"metadata": {"name": name}}))), marks(new));
         let guarded = [("label", &self.guarded.labels), ("annotation", &self.guarded.annotations)];
         for (((kind, keys), before), after) in guarded.into_iter().zip(&before).zip(&after) {
-            if let Some(key) =
-                keys.iter().find(|key| *key != NAME_LABEL && before.get(*key) != after.get(*key))
-            {
+            if let Some(key) = keys.iter().find(|key| before.get(*key) != after.get(*key)) {
                 return Ok(Some(format!("setting, changing or removing the {kind} {key}")));
             }
         }
-        let (Some(quotas), Some(_)) = (&self.guarded.quotas, old) else { return Ok(None) };
-        let mut left = quotas
-            .over(&before[0], &before[1])?
-            .into_iter()
-            .filter(|quota| !quota.selects(&after[0], &after[1]));
-        Ok(left.next().map(|quota| format!("taking the namespace out of the quota {}", quota.name())))
+        let Some(quotas) = &self.guarded.quotas else { return Ok(None) };
+        // To join a quota is to use up another team's.
+        let mut quotas = quotas.all()?.into_iter();
+        let moved =
+            quotas.find(|quota| quota.selects(&before[0], &before[1]) != quota.selects(&after[0], &after[1]));
+        Ok(moved.map(|quota| format!("moving the namespace into or out of the quota {}", quota.name())))
     }
 }
 

@@ -93,13 +93,15 @@ impl Plugin for ProjectNodeSelector {
             return Ok(Verdict::ALLOW);
         }
         let pod = write.objects.draft().await?;
-        let lacking = selector.iter().filter(|(key, _)| pairs_of(&pod).get(key).is_none());
         if let Some(old) = write.objects.old().await? {
             // The manifest that made the pod lacks what was added, and could never be applied again.
-            let added = lacking.filter_map(|(key, _)| Some(set(key, pairs_of(&old).get(key)?.as_str()?)));
+            // The map is replaced whole, so every stored pair goes back.
             let restates_spec = phase == Phase::Mutate && pod["spec"].is_object();
-            return Ok(Verdict::Allow(added.filter(|_| restates_spec).collect()));
+            let stored = pairs_of(&old).as_object().filter(|_| restates_spec).into_iter().flatten();
+            let lost = stored.filter(|(key, _)| pairs_of(&pod).get(key).is_none());
+            return Ok(Verdict::Allow(lost.map(|(key, value)| set(key, text(value))).collect()));
         }
+        let lacking = selector.iter().filter(|(key, _)| pairs_of(&pod).get(key).is_none());
         let differs =
             |(key, value): &(&String, &String)| pairs_of(&pod).get(key).is_some_and(|own| own != *value);
         if let Some((key, value)) = selector.iter().find(differs) {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::authn::key_set::KeySet;
-use crate::authn::public_key::Jwks;
+use crate::authn::public_key::{Jwks, PublicKey};
 use crate::cluster::Api;
 use crate::config::{self, Source};
 use crate::model::rbac::null_as_default;
@@ -40,19 +40,7 @@ pub struct Discovery {
 
 /// The keys of an entry of `authentication.jwt`.
 pub fn keys(config: &config::Issuer, field: &str, setup: &mut Setup) -> Option<KeySet> {
-    let elsewhere = Some(config.discovery_url.as_str()).filter(|url| !url.is_empty());
-    elsewhere.iter().for_each(|url| check_url(url, &format!("{field}.discoveryURL"), setup));
-    let authority = Some(&config.certificate_authority).filter(|pem| !pem.is_empty());
-    let authority =
-        authority.map(|pem| Source::inline(format!("{field}.certificateAuthority"), pem.clone().into()));
-    let discovery = Discovery::new(
-        &config.url,
-        &format!("{field}.url"),
-        elsewhere,
-        authority,
-        "authentication.jwt",
-        setup,
-    )?;
+    let discovery = Discovery::of_entry(config, field, setup)?;
     Some(discovery.keys(format!("{} {} {}", config.url, discovery.url, config.certificate_authority), setup))
 }
 
@@ -63,6 +51,20 @@ fn check_url(url: &str, field: &str, setup: &mut Setup) {
 }
 
 impl Discovery {
+    pub fn of_entry(config: &config::Issuer, field: &str, setup: &mut Setup) -> Option<Arc<Self>> {
+        let elsewhere = Some(config.discovery_url.as_str()).filter(|url| !url.is_empty());
+        elsewhere.iter().for_each(|url| check_url(url, &format!("{field}.discoveryURL"), setup));
+        let authority = Some(&config.certificate_authority).filter(|pem| !pem.is_empty());
+        let authority =
+            authority.map(|pem| Source::inline(format!("{field}.certificateAuthority"), pem.clone().into()));
+        Self::new(&config.url, &format!("{field}.url"), elsewhere, authority, "authentication.jwt", setup)
+    }
+
+    /// Fetches them now.
+    pub async fn usable_keys(self: Arc<Self>) -> Result<usize, String> {
+        Ok(PublicKey::from_jwks(self.fetch().await?).len())
+    }
+
     /// `elsewhere` is the document's URL, if it is not under the issuer's.
     pub fn new(
         issuer: &str,

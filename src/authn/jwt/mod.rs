@@ -6,7 +6,7 @@ mod id_tokens;
 mod mapping;
 
 use async_trait::async_trait;
-pub use discovery::Document as OpenIdDocument;
+pub use discovery::{Discovery as OpenIdDiscovery, Document as OpenIdDocument};
 pub use id_tokens::IdTokens;
 use mapping::Mapping;
 

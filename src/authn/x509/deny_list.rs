@@ -7,7 +7,7 @@ use x509_parser::prelude::{FromDer, X509Certificate};
 use x509_parser::signature_value::EcdsaSigValue;
 
 use crate::config::{Faults, File};
-use crate::model::sha256;
+use crate::model::{hex, sha256};
 
 /// The orders of P-256, P-384 and P-521.
 const CURVE_ORDERS: [&str; 3] = [
@@ -18,7 +18,7 @@ const CURVE_ORDERS: [&str; 3] = [
 
 /// The SHA-256 of a certificate, in lower-case hex.
 pub fn fingerprint(der: &[u8]) -> String {
-    sha256(der).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&sha256(der))
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,17 +39,22 @@ pub struct Census {
     api: Api,
     kinds: BTreeMap<Counted, Kind>,
     touched: Arc<Mutex<HashSet<String>>>,
+    /// Those that are no longer served under their root.
+    moved: Mutex<BTreeSet<Counted>>,
 }
 
 impl Census {
     pub fn new(api: Api) -> Self {
-        Self { api, kinds: BTreeMap::new(), touched: Arc::default() }
+        Self { api, kinds: BTreeMap::new(), touched: Arc::default(), moved: Mutex::default() }
     }
 
     /// Watches these kinds and no others. Only metadata is sent, and none of it is kept.
     pub async fn follow(&mut self, wanted: BTreeSet<Counted>) {
+        let moved = std::mem::take(self.moved.get_mut());
         self.kinds.retain(|counted, kind| {
-            wanted.contains(counted) && !matches!(kind, Kind::Unknown(retry) if *retry <= Instant::now())
+            wanted.contains(counted)
+                && !moved.contains(counted)
+                && !matches!(kind, Kind::Unknown(retry) if *retry <= Instant::now())
         });
         for counted in wanted {
             if !self.kinds.contains_key(&counted) {
@@ -108,7 +114,7 @@ impl Census {
         std::mem::take(&mut self.touched.lock())
     }
 
-    /// By consistent lists. What cannot be listed is left out, and so refused by admission.
+    /// By consistent lists. What cannot be listed is left out.
     pub async fn count(&self, namespace: &str, hard: &Usage) -> Count {
         let mut count = Count { is_whole: true, ..Count::default() };
         for counted in hard.0.keys().filter_map(|name| Counted::by_name(name)).collect::<BTreeSet<_>>() {
@@ -133,6 +139,10 @@ impl Census {
         let listed = api
             .list(&format!("{root}/namespaces/{}/{}", encoded(namespace), encoded(&counted.resource)))
             .await;
-        listed.inspect_err(|error| tracing::warn!(namespace, resource = counted.resource, %error, "cannot count for a quota")).ok()
+        if listed.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
+            self.moved.lock().insert(counted.clone());
+        }
+        listed
+            .inspect_err(|error| tracing::warn!(namespace, resource = counted.resource, %error, "cannot count for a quota")).ok()
     }
 }

@@ -8,11 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use census::Census;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::StatusCode;
 use tally::Recount;
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Api, ApiError, Index, Namespace};
+use crate::model::Witness;
 use crate::quota::{Counted, Ledger, Quota, Share, Status};
 
 /// The least time between two counts of a namespace.
@@ -24,10 +27,14 @@ const RETRY: Duration = Duration::from_secs(5);
 /// The API server gives up on a write after 34 s.
 const RESERVATION_LIFE: Duration = Duration::from_secs(40);
 const STORE_ATTEMPTS: usize = 20;
+const CONCURRENT_RECOUNTS: usize = 4;
 
 /// What is remembered of one quota.
 #[derive(Default)]
 struct Memory {
+    /// The quota, and the namespaces, from which `members` was worked out.
+    mapped: Option<(Arc<Quota>, Witness)>,
+    members: BTreeSet<String>,
     /// Each namespace's share and reservations after its last count, and when the next is due at the latest.
     counted: HashMap<String, (Share, BTreeSet<String>, Instant)>,
     /// When each reservation was first seen.
@@ -42,17 +49,18 @@ pub async fn run(api: Api, ledger: Arc<Ledger>, namespaces: Arc<Index<Namespace>
         if let (Ok(quotas), Ok(())) = (ledger.all(), namespaces.freshness().check()) {
             census.follow(quotas.iter().flat_map(|quota| kinds(quota)).collect()).await;
             memories.retain(|uid, _| quotas.iter().any(|quota| quota.metadata.uid == *uid));
-            let (touched, namespaces) = (census.take_touched(), namespaces.all());
+            let touched = census.take_touched();
             for quota in &quotas {
-                let memory = memories.entry(quota.metadata.uid.clone()).or_default();
-                if !memory.has_work(quota, &namespaces, &touched) {
-                    continue;
-                }
-                if let Err(error) = memory.recount(quota.name(), &namespaces, &api, &census).await {
-                    tracing::warn!(quota = quota.name(), %error, "cannot record the quota's usage");
-                    memory.not_before = Some(Instant::now() + RETRY);
+                memories.entry(quota.metadata.uid.clone()).or_default().refresh(quota, &namespaces, &touched);
+            }
+            let mut due = FuturesUnordered::new();
+            for memory in memories.values_mut().filter(|memory| memory.has_work()) {
+                due.push(memory.recount_or_pause(&namespaces, &api, &census));
+                if due.len() == CONCURRENT_RECOUNTS {
+                    due.next().await;
                 }
             }
+            due.count().await;
         }
         sleep(PAUSE).await;
     }
@@ -78,14 +86,32 @@ fn reserved_in(status: &Status, namespace: &str) -> BTreeSet<String> {
 }
 
 impl Memory {
-    fn has_work(&mut self, quota: &Quota, namespaces: &[Arc<Namespace>], touched: &HashSet<String>) -> bool {
-        let members = members(quota, namespaces);
-        self.counted
-            .retain(|namespace, _| members.contains(namespace.as_str()) && !touched.contains(namespace));
-        let is_mapped =
-            quota.status.total.hard == *quota.hard() && quota.status.namespaces.keys().eq(members.iter());
-        self.not_before.is_none_or(|time| time <= Instant::now())
-            && (!is_mapped || members.iter().any(|namespace| self.is_due(quota, namespace)))
+    fn refresh(&mut self, quota: &Arc<Quota>, namespaces: &Index<Namespace>, touched: &HashSet<String>) {
+        if !self.mapped.as_ref().is_some_and(|(known, witness)| Arc::ptr_eq(known, quota) && witness.holds())
+        {
+            self.mapped = Some((quota.clone(), namespaces.witness_all()));
+            self.members = members(quota, &namespaces.all()).into_iter().map(str::to_owned).collect();
+        }
+        self.counted.retain(|namespace, _| self.members.contains(namespace) && !touched.contains(namespace));
+    }
+
+    fn has_work(&self) -> bool {
+        let Some((quota, _)) =
+            self.mapped.as_ref().filter(|_| self.not_before.is_none_or(|time| time <= Instant::now()))
+        else {
+            return false;
+        };
+        quota.status.total.hard != *quota.hard()
+            || !quota.status.namespaces.keys().eq(&self.members)
+            || self.members.iter().any(|namespace| self.is_due(quota, namespace))
+    }
+
+    async fn recount_or_pause(&mut self, namespaces: &Index<Namespace>, api: &Api, census: &Census) {
+        let Some((quota, _)) = self.mapped.clone() else { return };
+        if let Err(error) = self.recount(quota.name(), &namespaces.all(), api, census).await {
+            tracing::warn!(quota = quota.name(), %error, "cannot record the quota's usage");
+            self.not_before = Some(Instant::now() + RETRY);
+        }
     }
 
     fn is_due(&self, quota: &Quota, namespace: &str) -> bool {

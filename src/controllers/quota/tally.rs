@@ -78,7 +78,11 @@ impl Recount<'_> {
             let recorded = recorded.and_then(|recorded| recorded.0.get(name)).copied();
             (name.clone(), recorded.unwrap_or(at_most).min(at_most).max(*counted))
         };
-        Usage(count.used.0.iter().map(settle).collect())
+        // What could not be listed stays as it was recorded.
+        let mut used =
+            recorded.map(|recorded| recorded.filtered(|name, _| self.hard.has(name))).unwrap_or_default();
+        used.0.extend(count.used.0.iter().map(settle));
+        used
     }
 }
 
@@ -127,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn what_one_namespace_cannot_count_is_unknown_for_all() {
+    fn what_cannot_be_listed_stays_as_recorded_or_else_is_unknown_for_all() {
         let read = status(5, &[]);
         let recount = Recount {
             read: &read,
@@ -137,5 +141,8 @@ mod tests {
             counts: [("b", Count::default())].into(),
         };
         assert!(recount.status(&read).total.used.is_empty());
+        let failed_once =
+            Recount { members: &["a"].into(), counts: [("a", Count::default())].into(), ..recount };
+        assert_eq!(failed_once.status(&read).total.used, pods(5));
     }
 }

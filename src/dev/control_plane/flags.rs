@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 
 use crate::config::RequestHeader;
-use crate::dev::pki::layout::{self, Profile};
+use crate::pki::layout::{self, Profile};
 
 pub const SERVICE_ACCOUNT_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
 const SERVICE_SUBNET: &str = "10.96.0.0/12";

@@ -14,12 +14,13 @@ use tokio::net::TcpStream;
 
 use super::folder::Folder;
 use super::kubeconfig::Kubeconfig;
-use super::pki::{self, layout};
+use super::pki;
 use super::port::Reserved;
 use super::session::Session;
 use super::tools::{self, Version};
 use super::wait::until_ready;
 use super::{DevError, samples};
+use crate::pki::layout;
 
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";

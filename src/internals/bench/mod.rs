@@ -34,12 +34,6 @@ fn load(file: &Path) -> (Config, Setup) {
 async fn run_until_loaded(setup: &mut Setup) -> JoinSet<()> {
     assert!(setup.faults.is_empty(), "{}", setup.faults);
     let jobs = setup.start_jobs();
-    let loading = async {
-        while !setup.readiness.has_loaded() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    let loaded = tokio::time::timeout(READY_WITHIN, loading).await;
-    assert!(loaded.is_ok(), "not loaded: {:?}", setup.readiness.problems());
+    setup.readiness.loaded_within(READY_WITHIN).await.expect("the mirrors load");
     jobs
 }

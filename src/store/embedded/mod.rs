@@ -19,7 +19,6 @@ use super::raw::{Change, Changes, Cursor, Entry, Kind, Page, Revision, Store};
 use crate::config::EmbeddedStore;
 use crate::runtime::Setup;
 
-const DEFAULT_FOLDER: &str = "data";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Opening checks the whole file after a crash.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,10 +43,7 @@ struct Shared {
 
 impl Embedded {
     pub fn new(config: &EmbeddedStore, setup: &mut Setup) -> Option<Self> {
-        let folder = match &config.path {
-            Some(path) => path.resolve(&setup.folder),
-            None => setup.folder.join(DEFAULT_FOLDER),
-        };
+        let folder = config.folder(&setup.folder);
         if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
             setup.faults.add("store.embedded.path", format!("{} is a file; name a folder", file.display()));
             return None;

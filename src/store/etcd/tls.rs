@@ -33,6 +33,9 @@ impl Tls {
                 config.key_file.as_ref(),
             ),
         };
+        setup.files.extend(
+            sources.ca.iter().chain(sources.pair.iter().flatten()).filter_map(Source::path).map(Into::into),
+        );
         let options = sources.load(&mut setup.faults)?;
         let is_paired = config.cert_file.is_some() == config.key_file.is_some();
         is_paired.then(|| Arc::new(Self { sources, last_good: Mutex::new(options) }))

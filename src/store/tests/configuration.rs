@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::pki;
+use crate::cluster::Cluster;
 use crate::runtime::Setup;
 use crate::store::Backend;
 
@@ -11,7 +12,8 @@ fn faulty_fields(config: &Value) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     pki::write(folder.path());
     let mut setup = Setup::for_test(folder.path());
-    let backend = Backend::new(&serde_json::from_value(config.clone()).unwrap(), &mut setup);
+    let backend =
+        Backend::new(&serde_json::from_value(config.clone()).unwrap(), &Cluster::none(), &mut setup);
     assert_eq!(backend.is_some(), setup.faults.is_empty(), "{config}");
     assert!(!folder.path().join("data").exists());
     assert!(!setup.faults.to_string().contains("hunter2"));
@@ -23,6 +25,10 @@ fn one_back_end_is_named_at_most() {
     assert!(faulty_fields(&json!({})).is_empty());
     assert_eq!(faulty_fields(&json!({"embedded": {}, "etcd": {}})), ["store", "store.etcd.urls"]);
     assert_eq!(faulty_fields(&json!({"embedded": {"path": "ca.crt/data"}})), ["store.embedded.path"]);
+    assert_eq!(
+        faulty_fields(&json!({"kubernetes": {"namespace": "A/b"}})),
+        ["store.kubernetes", "store.kubernetes.namespace"]
+    );
 }
 
 #[test]

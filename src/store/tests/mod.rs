@@ -1,5 +1,6 @@
 //! Tests of the whole store, and what they share.
 
+mod api_server;
 mod configuration;
 mod etcd;
 mod etcd_server;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::{Backend, Directory};
+use crate::cluster::Cluster;
 use crate::model::stored::AccessToken;
 use crate::model::{Validity, unix_now};
 use crate::runtime::{Readiness, Setup};
@@ -37,7 +39,7 @@ async fn ends(validity: &Validity) {
 
 pub fn backend(folder: &Path, config: Value) -> Backend {
     let mut setup = Setup::for_test(folder);
-    let backend = Backend::new(&serde_json::from_value(config).unwrap(), &mut setup);
+    let backend = Backend::new(&serde_json::from_value(config).unwrap(), &Cluster::none(), &mut setup);
     assert!(setup.faults.is_empty(), "{}", setup.faults);
     backend.unwrap()
 }

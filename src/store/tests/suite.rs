@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
+use super::api_server::ApiServer;
 use super::etcd_server::EtcdServer;
 use super::{DEADLINE, Running, backend, ends, token};
 use crate::model::Validity;
@@ -35,6 +36,15 @@ macro_rules! on_every_back_end {
                 let server = EtcdServer::start().await;
                 super::$case(server.backend()).await;
             })*
+        }
+
+        /// One test, since an API server is too slow to start for each case.
+        #[tokio::test]
+        #[ignore = "needs a control plane"]
+        async fn kubernetes() {
+            let server = ApiServer::start().await;
+            $(println!(stringify!($case));
+            Box::pin($case(server.backend().await)).await;)*
         }
     };
 }

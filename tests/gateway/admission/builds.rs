@@ -119,7 +119,11 @@ fn check_creates(writer: &Writer, kind: &str, collection: &str) {
     let encoded = |member| {
         [&b"k8s\0"[..], &field(2, &field(2, &field(common, &field(4, &field(member, b"")))))].concat()
     };
-    assert!(writer.send(Method::POST, collection, PROTOBUF, encoded(3)).is_from_api_server());
+    // It passes, and the API server then hangs up, since a CRD has no protobuf.
+    assert_says(
+        &writer.send(Method::POST, collection, PROTOBUF, encoded(3)).refused(502),
+        "the upstream gave no reply",
+    );
     assert_says(
         &writer.send(Method::POST, collection, PROTOBUF, encoded(4)).refused_by_gateway(403),
         "Custom is not allowed",

@@ -90,6 +90,14 @@ fn the_manifest_that_made_a_pod_can_be_sent_again(mode: Mode) {
             (&json!("shared"), &json!("newer"))
         );
     }
+    let owned = cluster.create(
+        &writer.path("pods"),
+        &pod("app", json!({"nodeSelector": {"disk": "ssd", "pool": "shared"}})),
+    );
+    let image_alone = patched(pod("newer", json!({})), json!({"metadata": {"name": name_of(&owned)}}));
+    let applied = writer.apply(&writer.path(&format!("pods/{}", name_of(&owned))), &image_alone).ok().json();
+    assert_eq!(applied["spec"]["nodeSelector"], owned["spec"]["nodeSelector"]);
+
     // A pod from before the rule keeps what it has.
     let older = cluster.create(&writer.path("pods"), &pod("app", json!({})));
     for way in UPDATES {

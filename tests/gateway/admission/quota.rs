@@ -1,5 +1,7 @@
 //! ClusterResourceQuota. Each test has a cluster of its own, since one controller counts all quotas.
 
+use rustix::process::Signal;
+
 use super::writes::*;
 use crate::support::*;
 
@@ -252,13 +254,42 @@ fn every_matching_quota_must_have_room_and_a_tenant_cannot_leave_one() {
 
     let leave = json!({"annotations": {"owner": "bob"}});
     let reply = writer.client.patch(&writer.path(""), &json!({"metadata": leave})).send();
-    assert_says(&reply.refused_by_gateway(403), "taking the namespace out of the quota tight needs");
+    assert_says(&reply.refused_by_gateway(403), "out of the quota tight needs");
     writer.client.patch(&writer.path(""), &json!({"metadata": {"labels": {"team": "b"}}})).send().ok();
     writer.mark_namespace(leave);
     wait_for_usage(&cluster, "tight", json!({key: "0"}));
     create().ok();
+    let join = json!({"metadata": {"annotations": {"owner": "ann"}}});
+    writer.client.patch(&writer.path(""), &join).send().refused_by_gateway(403);
+    cluster.grant(&writer.user, "", &[rule("create", "", "namespaces")]);
+    let namespace =
+        |name: &str| writer.client.post("/api/v1/namespaces", &json!({"metadata": {"name": name}})).send();
+    assert_says(&namespace("openshift-infra").refused_by_gateway(403), "a namespace of this name");
+    namespace("ordinary").ok();
 
     let unselective = json!({"apiVersion": "quota.openshift.io/v1", "kind": "ClusterResourceQuota", "metadata": {"name": "none"},
         "spec": {"selector": {}, "quota": {"hard": {"pods": "1"}}}});
     assert_says(&cluster.admin.post(QUOTAS, &unselective).send().refused(422), "needs labels or annotations");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_reload_keeps_one_leader_and_a_shutdown_hands_over_at_once() {
+    let cluster = Cluster::start(&[]);
+    prepare(&cluster);
+    // It outlasts the test's patience, so only a resignation can free it.
+    let slow = json!({"controllers": {"leaseDuration": "2m"}, "serving": {"shutdownDelay": "0s"}});
+    let config = patched(slow, plugins(json!([{"name": "ClusterResourceQuota"}])));
+    let leads = |gateway: &Gateway| gateway.metric("propylon_leader", &[("controller", "quota")]);
+    let mut first = cluster.gateway(Mode::FrontProxy, config.clone());
+    until("the first leads", || leads(&first) == 1.0);
+    first.process.signal(Signal::HUP);
+    until("it has reloaded", || first.log().contains("reloaded the configuration"));
+    limited(&cluster, &first, json!({"pods": 1}));
+    assert_eq!(leads(&first), 1.0);
+    until("the new configuration leads", || first.log().matches(" leading").count() == 2);
+    first.process.signal(Signal::TERM);
+    assert_eq!(first.process.exit().code, Some(0));
+    let second = cluster.gateway(Mode::FrontProxy, config);
+    until("the second leads", || leads(&second) == 1.0);
 }

@@ -139,7 +139,8 @@ fn behind_a_secret_path_the_same_plugins_judge_every_write() {
         json!({"name": "BuildByStrategy", "enforcement": "Warn"}),
     ];
     let secret_file = Folder::new("secret").write("secret", format!("{SECRET}\r\n"));
-    let gateway = register(&cluster, &port, json!({"secretFile": secret_file}), &all);
+    let gateway =
+        register(&cluster, &port, json!({"secretFile": secret_file, "exemptNamespaces": ["exempt"]}), &all);
     let writer = Writer::new(&cluster, &gateway);
     let pods = writer.path("pods");
     until("both webhooks are called", || {
@@ -161,6 +162,15 @@ fn behind_a_secret_path_the_same_plugins_judge_every_write() {
     let reply = writer.update(Way::StrategicPatch, &format!("{path}/ephemeralcontainers"), debug);
     assert!(reply.is_from_api_server(), "a plugin runs in one place only");
     assert_says(&reply.refused(403), "not in the allowed registries");
+
+    let exempt = json!({"metadata": {"name": "exempt"}});
+    cluster.grant(&writer.user, "", &[rule("create", "", "namespaces")]);
+    assert_says(
+        &writer.client.post("/api/v1/namespaces", &exempt).send().refused(403),
+        "a namespace of this name",
+    );
+    cluster.create("/api/v1/namespaces", &exempt);
+    cluster.create("/api/v1/namespaces/exempt/pods", &pod("nginx", json!({})));
 
     builds::allow_docker_and_source(&writer);
     let collection = format!("/apis/build.openshift.io/v1/namespaces/{}/builds", writer.namespace);

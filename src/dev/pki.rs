@@ -1,12 +1,12 @@
-//! Keeps the folder's keys and certificates usable, changing as little as it can.
+//! Keeps `dev`'s keys and certificates usable, changing as little as it can.
 
 use rcgen::KeyPair;
 use time::OffsetDateTime;
 
-use super::issue::{self, Certified};
-use super::layout::{FAMILIES, Profile, SERVICE_ACCOUNT_KEY, SERVICE_ACCOUNT_PUBLIC_KEY};
 use crate::dev::DevError;
 use crate::dev::folder::Folder;
+use crate::pki::issue::{self, Certified};
+use crate::pki::layout::{FAMILIES, Profile, SERVICE_ACCOUNT_KEY, SERVICE_ACCOUNT_PUBLIC_KEY};
 
 pub const FOLDER: &str = "pki";
 
@@ -60,7 +60,7 @@ mod tests {
     use time::Duration;
 
     use super::*;
-    use crate::dev::pki::layout::{ADMIN, CLIENT_CA};
+    use crate::pki::layout::{ADMIN, CLIENT_CA};
 
     #[test]
     fn an_expired_certificate_is_renewed_under_the_same_key_and_ca() {

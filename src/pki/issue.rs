@@ -8,6 +8,7 @@ use time::{Duration, OffsetDateTime};
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{AttributeTypeAndValue, X509Certificate};
 
+use super::PkiError;
 use super::layout::{Profile, Role};
 
 const AUTHORITY_LIFETIME: Duration = Duration::days(3650);
@@ -22,6 +23,19 @@ pub struct Certified {
     pub key: KeyPair,
 }
 
+impl Certified {
+    pub(super) fn issuer(&self) -> Result<Issuer<'_, &KeyPair>, rcgen::Error> {
+        Issuer::from_ca_cert_pem(&self.certificate, &self.key)
+    }
+
+    /// Of a CA that can still sign.
+    pub(super) fn expiry(&self, now: OffsetDateTime) -> Result<OffsetDateTime, PkiError> {
+        let pem = parse_x509_pem(self.certificate.as_bytes()).ok();
+        let expiry = pem.and_then(|(_, pem)| Some(pem.parse_x509().ok()?.validity().not_after.to_datetime()));
+        expiry.filter(|expiry| now < *expiry).ok_or(PkiError::ExpiredAuthority)
+    }
+}
+
 /// A certificate for `key` in PEM. With no `signer` it signs itself.
 pub fn issue(
     profile: &Profile,
@@ -31,21 +45,22 @@ pub fn issue(
 ) -> Result<String, rcgen::Error> {
     let params = params(profile, now)?;
     let certificate = match signer {
-        Some(signer) => params.signed_by(key, &Issuer::from_ca_cert_pem(&signer.certificate, &signer.key)?),
+        Some(signer) => params.signed_by(key, &signer.issuer()?),
         None => params.self_signed(key),
     };
     Ok(certificate?.pem())
 }
 
-fn params(profile: &Profile, now: OffsetDateTime) -> Result<CertificateParams, rcgen::Error> {
+pub(super) fn params(profile: &Profile, now: OffsetDateTime) -> Result<CertificateParams, rcgen::Error> {
     use ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
-    let (hosts, purposes) = match profile.role {
-        Role::Authority => (&[][..], vec![]),
-        Role::Client => (&[][..], vec![ClientAuth]),
-        Role::Server(hosts) => (hosts, vec![ServerAuth]),
-        Role::Peer(hosts) => (hosts, vec![ServerAuth, ClientAuth]),
+    let purposes = match profile.role {
+        Role::Authority => vec![],
+        Role::Client => vec![ClientAuth],
+        Role::Server(_) => vec![ServerAuth],
+        Role::Peer(_) => vec![ServerAuth, ClientAuth],
     };
-    let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    let mut params =
+        CertificateParams::new(profile.role.hosts().iter().map(ToString::to_string).collect::<Vec<_>>())?;
     params.extended_key_usages = purposes;
     params.distinguished_name = DistinguishedName::new();
     if let Some(organization) = profile.organization {
@@ -107,7 +122,7 @@ fn has_subject(certificate: &X509Certificate, profile: &Profile) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dev::pki::layout::{ADMIN, CLIENT_CA, DEVELOPER};
+    use crate::pki::layout::{ADMIN, CLIENT_CA, DEVELOPER};
 
     fn certified(profile: &Profile, signer: Option<&Certified>, now: OffsetDateTime) -> Certified {
         let key = KeyPair::generate().unwrap();

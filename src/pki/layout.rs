@@ -21,6 +21,15 @@ pub enum Role<'a> {
     Peer(&'a [&'a str]),
 }
 
+impl<'a> Role<'a> {
+    pub fn hosts(self) -> &'a [&'a str] {
+        match self {
+            Self::Server(hosts) | Self::Peer(hosts) => hosts,
+            Self::Authority | Self::Client => &[],
+        }
+    }
+}
+
 /// A CA and the certificates that it signs.
 pub type Family<'a> = (Profile<'a>, &'a [Profile<'a>]);
 
@@ -34,12 +43,24 @@ const fn member(file: &'static str, user: &'static str, group: &'static str) -> 
 
 const LOOPBACK: &[&str] = &["localhost", "127.0.0.1", "::1"];
 
+/// With the names and the default address of the Service `kubernetes`.
+const API_SERVER_HOSTS: &[&str] = &[
+    "localhost",
+    "127.0.0.1",
+    "::1",
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+    "10.96.0.1",
+];
+
 /// `sa.key` signs service-account tokens and `sa.pub` verifies them.
 pub const SERVICE_ACCOUNT_KEY: &str = "sa.key";
 pub const SERVICE_ACCOUNT_PUBLIC_KEY: &str = "sa.pub";
 
 pub const CLUSTER_CA: Profile = profile("ca", "kubernetes", Role::Authority);
-pub const API_SERVER: Profile = profile("apiserver", "kube-apiserver", Role::Server(LOOPBACK));
+pub const API_SERVER: Profile = profile("apiserver", "kube-apiserver", Role::Server(API_SERVER_HOSTS));
 pub const KUBELET_CLIENT: Profile =
     member("apiserver-kubelet-client", "kube-apiserver-kubelet-client", MASTERS);
 pub const CONTROLLER_MANAGER: Profile =
@@ -53,6 +74,8 @@ pub const FRONT_PROXY_CLIENT: Profile = profile("front-proxy-client", "front-pro
 pub const ETCD_CA: Profile = profile("etcd/ca", "etcd-ca", Role::Authority);
 pub const ETCD_SERVER: Profile = profile("etcd/server", "etcd", Role::Peer(LOOPBACK));
 pub const ETCD_PEER: Profile = profile("etcd/peer", "etcd-peer", Role::Peer(LOOPBACK));
+const ETCD_HEALTH_CLIENT: Profile =
+    profile("etcd/healthcheck-client", "kube-etcd-healthcheck-client", Role::Client);
 pub const ETCD_CLIENT: Profile = profile("apiserver-etcd-client", "kube-apiserver-etcd-client", Role::Client);
 
 pub const GATEWAY_CA: Profile = profile("gateway/ca", "propylon-serving-ca", Role::Authority);
@@ -63,6 +86,16 @@ pub const CLIENT_CA: Profile = profile("gateway/client-ca", "propylon-client-ca"
 pub const ADMIN: Profile = member("gateway/admin", "admin", "admins");
 pub const DEVELOPER: Profile = member("gateway/developer", "developer", "developers");
 
+/// Those of `propylon pki create`.
+pub const OPERATED: [Family; 5] = [
+    (CLUSTER_CA, &[API_SERVER, KUBELET_CLIENT, SUPER_ADMIN, GATEWAY_CLIENT]),
+    (FRONT_PROXY_CA, &[FRONT_PROXY_CLIENT]),
+    (ETCD_CA, &[ETCD_SERVER, ETCD_PEER, ETCD_HEALTH_CLIENT, ETCD_CLIENT]),
+    (GATEWAY_CA, &[GATEWAY_SERVER]),
+    (CLIENT_CA, &[]),
+];
+
+/// Those of `propylon dev`.
 pub const FAMILIES: [Family; 5] = [
     (CLUSTER_CA, &[API_SERVER, KUBELET_CLIENT, CONTROLLER_MANAGER, SUPER_ADMIN, GATEWAY_CLIENT]),
     (FRONT_PROXY_CA, &[FRONT_PROXY_CLIENT]),

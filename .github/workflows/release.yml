@@ -1,0 +1,140 @@
+# Pushing the tag vVERSION publishes the image and drafts a release. A manual run only builds.
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+jobs:
+  version:
+    runs-on: ubuntu-24.04
+    outputs:
+      version: ${{ steps.read.outputs.version }}
+    steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
+    - id: read
+      run: |
+        version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
+        if [[ $GITHUB_EVENT_NAME == push && $GITHUB_REF_NAME != "v$version" ]]; then
+          echo "::error::the tag is $GITHUB_REF_NAME, but Cargo.toml says $version"
+          exit 1
+        fi
+        echo "version=$version" >>"$GITHUB_OUTPUT"
+
+  linux:
+    needs: version
+    strategy:
+      matrix:
+        # The oldest runners, since the packages need the builder's glibc or a later one.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+    runs-on: ${{ matrix.runner }}
+    steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
+    - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+    - run: scripts/package --out dist
+    - run: sudo apt-get install --yes ./dist/*.deb && propylon --version
+    - uses: actions/upload-artifact@v4
+      with:
+        name: ${{ matrix.runner }}
+        path: dist/propylon*
+
+  clients:
+    needs: version
+    strategy:
+      matrix:
+        include:
+        - {runner: macos-15, platform: darwin-arm64}
+        - {runner: macos-15-intel, platform: darwin-amd64}
+        - {runner: windows-2025, platform: windows-amd64}
+    runs-on: ${{ matrix.runner }}
+    env:
+      NAME: propylon-${{ needs.version.outputs.version }}-${{ matrix.platform }}
+    steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
+    - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+    # Windows cannot run scripts/protoc, and has no assembler for aws-lc.
+    - if: runner.os == 'Windows'
+      run: |
+        cargo fetch --locked
+        protoc=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/protoc-bin-vendored-win32-*/bin/protoc.exe)
+        echo "PROTOC=$(cygpath --windows "${protoc[0]}")" >>"$GITHUB_ENV"
+        echo AWS_LC_SYS_PREBUILT_NASM=1 >>"$GITHUB_ENV"
+    - run: cargo build --release --locked && target/release/propylon --version
+    - run: |
+        mkdir dist "$NAME"
+        cp LICENSE "$NAME"
+        if [[ $RUNNER_OS == Windows ]]; then
+          cp target/release/propylon.exe "$NAME"
+          7z a "dist/$NAME.zip" "$NAME"
+        else
+          cp target/release/propylon "$NAME"
+          tar -czf "dist/$NAME.tar.gz" "$NAME"
+        fi
+    - uses: actions/upload-artifact@v4
+      with:
+        name: ${{ matrix.platform }}
+        path: dist/*
+
+  # Each on its own processor: under emulation the build takes hours.
+  image:
+    needs: version
+    strategy:
+      matrix:
+        include:
+        - {runner: ubuntu-24.04, arch: amd64}
+        - {runner: ubuntu-24.04-arm, arch: arm64}
+    runs-on: ${{ matrix.runner }}
+    permissions:
+      contents: read
+      packages: write
+    env:
+      TAG: ${{ needs.version.outputs.version }}-${{ matrix.arch }}
+    steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
+    - run: |
+        docker build --tag propylon --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+        docker run --rm propylon --version
+    - if: github.event_name == 'push'
+      env:
+        GH_TOKEN: ${{ github.token }}
+      run: |
+        docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+        docker tag propylon "ghcr.io/${GITHUB_REPOSITORY,,}:$TAG"
+        docker push "ghcr.io/${GITHUB_REPOSITORY,,}:$TAG"
+
+  publish:
+    if: github.event_name == 'push'
+    needs: [version, linux, clients, image]
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+      VERSION: ${{ needs.version.outputs.version }}
+    steps:
+    - uses: actions/download-artifact@v5
+      with: {merge-multiple: true}
+    - run: |
+        image=ghcr.io/${GITHUB_REPOSITORY,,}:$VERSION
+        docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+        docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+    - run: |
+        sha256sum propylon* >SHA256SUMS
+        gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --verify-tag \
+          --generate-notes propylon* SHA256SUMS

@@ -1,0 +1,101 @@
+//! What a check reports.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+/// Every check, by its ID. The IDs are stable.
+pub mod id {
+    pub const CONFIG: &str = "config";
+    pub const CERTIFICATE_EXPIRY: &str = "certificate-expiry";
+    pub const CERTIFICATE_CHAIN: &str = "certificate-chain";
+    pub const CERTIFICATE_NAMES: &str = "certificate-names";
+    /// DNS, reachability and clock.
+    pub const UPSTREAM: [&str; 3] = ["upstream-dns", "upstream-connect", "upstream-clock"];
+    pub const ETCD: [&str; 3] = ["etcd-dns", "etcd-connect", "etcd-clock"];
+    pub const FORWARDED_IDENTITY: &str = "forwarded-identity";
+    pub const FORWARDED_UID: &str = "forwarded-uid";
+    pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
+    pub const CLIENT_CA_BYPASS: &str = "client-ca-bypass";
+    pub const RBAC: &str = "rbac";
+    pub const CRDS: &str = "crds";
+    pub const OIDC_DISCOVERY: &str = "oidc-discovery";
+    pub const API_SERVER_NODE: &str = "api-server-node";
+
+    /// In the order of the report.
+    pub fn all() -> impl Iterator<Item = &'static str> {
+        let last = [
+            FORWARDED_IDENTITY,
+            FORWARDED_UID,
+            FRONT_PROXY_CA,
+            CLIENT_CA_BYPASS,
+            RBAC,
+            CRDS,
+            OIDC_DISCOVERY,
+            API_SERVER_NODE,
+        ];
+        [CONFIG, CERTIFICATE_EXPIRY, CERTIFICATE_CHAIN, CERTIFICATE_NAMES]
+            .into_iter()
+            .chain(UPSTREAM)
+            .chain(ETCD)
+            .chain(last)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// The check could not run, and the message says why.
+    Skipped,
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub id: &'static str,
+    pub level: Level,
+    /// A field of the configuration, or a server.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub subject: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub remedy: String,
+}
+
+/// One check of one subject, before its outcome is known.
+#[derive(Clone, Copy)]
+pub struct Check<'s>(pub &'static str, pub &'s str);
+
+impl Check<'_> {
+    fn found(self, level: Level, message: impl Display, remedy: impl Display) -> Finding {
+        Finding {
+            id: self.0,
+            level,
+            subject: self.1.to_owned(),
+            message: message.to_string(),
+            remedy: remedy.to_string(),
+        }
+    }
+
+    pub fn skipped(self, why: impl Display) -> Finding {
+        self.found(Level::Skipped, why, "")
+    }
+
+    pub fn info(self, message: impl Display) -> Finding {
+        self.found(Level::Info, message, "")
+    }
+
+    pub fn warning(self, message: impl Display, remedy: impl Display) -> Finding {
+        self.found(Level::Warning, message, remedy)
+    }
+
+    pub fn error(self, message: impl Display, remedy: impl Display) -> Finding {
+        self.found(Level::Error, message, remedy)
+    }
+}
+
+pub fn skip_all(ids: &[&'static str], subject: &str, why: impl Display) -> Vec<Finding> {
+    ids.iter().map(|id| Check(id, subject).skipped(&why)).collect()
+}

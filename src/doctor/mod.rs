@@ -1,0 +1,84 @@
+//! `propylon doctor`: tries what a configuration relies on, and says what is wrong and how to mend it.
+//! It changes nothing.
+
+mod certificates;
+mod finding;
+mod forwarding;
+mod issuers;
+mod network;
+mod nodes;
+mod probe;
+mod rights;
+mod trust;
+
+use std::path::Path;
+
+use finding::{Check, id, skip_all};
+pub use finding::{Finding, Level};
+use network::Reached;
+use trust::Published;
+
+use crate::cluster::Api;
+use crate::config::{Config, Faults};
+use crate::server::Prepared;
+
+/// At least one finding for each check, in the order of their IDs.
+pub async fn examine(file: &Path) -> Vec<Finding> {
+    let mut findings = match Prepared::load(file, None) {
+        Ok(_) => vec![Check(id::CONFIG, "").info("it is valid")],
+        Err(faults) => {
+            let remedy = "correct it; `propylon config schema` describes every key";
+            faults.iter().map(|fault| Check(id::CONFIG, &fault.field).error(&fault.message, remedy)).collect()
+        }
+    };
+    match Config::load(file, &mut Faults::default()) {
+        Some(config) => findings.extend(examine_surroundings(&config).await),
+        None => findings.extend(skip_all(
+            &Vec::from_iter(id::all().skip(1)),
+            "",
+            "the configuration cannot be read",
+        )),
+    }
+    findings.sort_by_key(|finding| id::all().position(|id| id == finding.id));
+    findings
+}
+
+async fn examine_surroundings(config: &Config) -> Vec<Finding> {
+    let ((mut findings, reached), etcd, issuers) =
+        tokio::join!(network::upstreams(config), network::etcd(config), issuers::check(config));
+    findings.extend(certificates::check(config).into_iter().chain(etcd).chain(issuers));
+    findings.extend(examine_cluster(config, &reached).await);
+    findings
+}
+
+async fn examine_cluster(config: &Config, reached: &[Reached]) -> Vec<Finding> {
+    let Some(api) = reached.iter().find_map(|server| server.upstream.own.clone()).map(Api::new) else {
+        let why = if config.upstream.is_cluster() {
+            "no API server can be used"
+        } else {
+            "the upstream is not a cluster"
+        };
+        let ids = [
+            id::FORWARDED_IDENTITY,
+            id::FORWARDED_UID,
+            id::FRONT_PROXY_CA,
+            id::CLIENT_CA_BYPASS,
+            id::RBAC,
+            id::CRDS,
+            id::API_SERVER_NODE,
+        ];
+        return skip_all(&ids, "", why);
+    };
+    let published = Published::fetch(&api).await;
+    let mut findings = trust::check(config, &published);
+    for server in reached {
+        findings.extend(forwarding::check(config, server, published.as_ref().ok()).await);
+    }
+    let (rights, definitions, nodes) = tokio::join!(
+        rights::check(config, &api),
+        rights::check_definitions(config, &api),
+        nodes::check(reached, &api)
+    );
+    findings.extend(rights.into_iter().chain(definitions).chain(nodes));
+    findings
+}

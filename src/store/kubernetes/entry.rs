@@ -1,0 +1,74 @@
+//! A stored object as a custom resource.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::model::{hex, sha256, unix_now};
+use crate::store::raw::Kind;
+
+pub const GROUP: &str = "store.propylon.internal";
+/// So that the API server can select one kind.
+pub const KIND_LABEL: &str = "store.propylon.internal/kind";
+/// Keeps a time of expiry within what JSON holds exactly.
+const LONGEST_LIFE: u64 = 1 << 40;
+
+#[derive(Deserialize)]
+pub struct StoreEntry {
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Spec {
+    kind: String,
+    pub name: String,
+    value: String,
+    pub expires: Option<i64>,
+}
+
+/// A hash, since an object's own name may hold any character.
+pub fn resource_name(kind: Kind, name: &str) -> String {
+    format!("{}-{}", kind.name().to_lowercase(), hex(&sha256(name)))
+}
+
+pub fn manifest(kind: Kind, name: &str, value: &[u8], life: Option<Duration>) -> Value {
+    // Rounded up, so that it lasts at least as long as was asked.
+    let expires = life.map(|life| unix_now() + 1 + life.as_secs().min(LONGEST_LIFE).cast_signed());
+    json!({
+        "apiVersion": format!("{GROUP}/v1"),
+        "kind": "StoreEntry",
+        "metadata": {"name": resource_name(kind, name), "labels": {KIND_LABEL: kind.name()}},
+        "spec": {"kind": kind.name(), "name": name, "value": BASE64_STANDARD.encode(value), "expires": expires},
+    })
+}
+
+impl StoreEntry {
+    /// False for one under another's name, which a lookup would not find and a list must not either.
+    pub fn is_of(&self, kind: Kind) -> bool {
+        self.spec.kind == kind.name() && self.metadata.name == resource_name(kind, &self.spec.name)
+    }
+
+    /// A finalizer must not keep a revoked token alive.
+    pub fn is_live(&self, kind: Kind) -> bool {
+        self.is_of(kind)
+            && self.metadata.deletion_timestamp.is_none()
+            && self.spec.expires.is_none_or(|second| unix_now() < second)
+    }
+
+    /// Empty if it is damaged, which no reader takes for an object.
+    pub fn value(&self) -> Vec<u8> {
+        BASE64_STANDARD.decode(&self.spec.value).unwrap_or_default()
+    }
+}

@@ -1,0 +1,6 @@
+//! The Helm chart: what it renders, what a real API server makes of that, and the gateway run from it.
+
+mod features;
+mod installing;
+mod release;
+mod rendering;
