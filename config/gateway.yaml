@@ -48,7 +48,8 @@ upstream:
 
 store:                                # turns OAuth tokens and user locks on. Name one back end
   embedded: {path: store}             # for one gateway
-  # etcd:                             # for replicas
+  # kubernetes: {namespace: propylon} # for replicas; needs its CRD, and deploy/rbac/store.yaml
+  # etcd:                             # for replicas too
   #   urls: [https://127.0.0.1:2379]
   #   prefix: /openshift.io
   #   caFile: pki/etcd/ca.crt

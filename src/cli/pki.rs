@@ -14,7 +14,7 @@ use super::{Failure, print};
 use crate::config::Interval;
 use crate::manifests::to_yaml;
 use crate::model::User;
-use crate::pki::{self, Folder, Plan, layout};
+use crate::pki::{self, Folder, PkiError, Plan, layout};
 use crate::tls::pem::encode_certificate;
 use crate::upstream::Endpoint;
 
@@ -71,6 +71,7 @@ pub enum Command {
 pub struct Kubeconfig {
     #[command(flatten)]
     place: Place,
+    /// The user's name
     user: String,
     /// One of the user's groups; may be repeated
     #[arg(long = "group", value_name = "GROUP")]
@@ -88,7 +89,10 @@ pub struct Kubeconfig {
 
 fn host(text: &str) -> Result<String, &'static str> {
     let name = rustls::pki_types::ServerName::try_from(text.strip_prefix("*.").unwrap_or(text));
-    name.map(|_| text.to_owned()).or(Err("write a DNS name or an IP address, with no scheme or port"))
+    // An address as a certificate gives it back.
+    let address = text.parse::<std::net::IpAddr>();
+    name.map(|_| address.map_or_else(|_| text.to_owned(), |address| address.to_string()))
+        .or(Err("write a DNS name or an IP address, with no scheme or port"))
 }
 
 pub fn https_url(text: &str) -> Result<String, String> {
@@ -117,23 +121,33 @@ pub fn run(command: Command) -> Result<(), Failure> {
                 lines
             })?;
             created?;
-            for (profile, wanted) in
-                [(layout::GATEWAY_SERVER, hosts), (layout::API_SERVER, control_plane_hosts)]
-            {
-                let held = folder.describe(profile.file)?.0.hosts;
-                for host in wanted.iter().filter(|host| !held.contains(host)) {
-                    eprintln!(
-                        "warning: {} was kept, and lacks {host}; delete it to have it made anew",
-                        profile.certificate_name()
-                    );
-                }
-            }
-            Ok(())
+            warn_of_kept(&folder, &plan)
         }
         Command::Inspect { place, output } => inspect(&Folder(place.dir), output),
         Command::Renew { place, names, new_key } => renew(&Folder(place.dir), &names, new_key),
         Command::Kubeconfig(arguments) => kubeconfig(arguments),
     }
+}
+
+/// A certificate that was there already may not be what was asked for.
+fn warn_of_kept(folder: &Folder, plan: &Plan<'_>) -> Result<(), Failure> {
+    let warn = |name: &str, fault: &str| {
+        eprintln!("warning: {name}.crt was kept, {fault}; delete it to have it made anew");
+    };
+    for (profile, wanted) in
+        [(layout::GATEWAY_SERVER, plan.gateway_hosts), (layout::API_SERVER, plan.control_plane_hosts)]
+    {
+        let held = folder.describe(profile.file)?.0.hosts;
+        for host in wanted.iter().filter(|host| !held.contains(host)) {
+            warn(profile.file, &format!("and lacks {host}"));
+        }
+    }
+    for leaf in layout::OPERATED.iter().flat_map(|(_, leaves)| *leaves) {
+        if folder.describe(leaf.file).is_ok_and(|(_, signer)| signer.is_none()) {
+            warn(leaf.file, "but no CA here has signed it");
+        }
+    }
+    Ok(())
 }
 
 fn inspect(folder: &Folder, output: Output) -> Result<(), Failure> {
@@ -179,23 +193,40 @@ fn renew(folder: &Folder, named: &[String], with_new_key: bool) -> Result<(), Fa
         )));
     }
     if names.is_empty() {
-        let is_due = |name: &String| {
-            folder.describe(name).is_ok_and(|(own, _)| !own.is_authority && own.is_due(Timestamp::now()))
-        };
-        names = known.into_iter().filter(is_due).collect();
+        for name in known {
+            match folder.describe(&name) {
+                Ok((own, _)) if !own.is_due(Timestamp::now()) => {}
+                Ok((own, _)) if own.is_authority => {
+                    eprintln!(
+                        "warning: the CA {name} is due; name it to renew it, and then hand it out anew"
+                    );
+                }
+                Ok(_) => names.push(name),
+                Err(error) => eprintln!("warning: {error}"),
+            }
+        }
     }
     if names.is_empty() {
-        return print::lines(["nothing expires soon".to_owned()]);
+        return print::lines(["nothing was renewed".to_owned()]);
     }
-    names.iter().try_for_each(|name| {
-        folder.renew(name, with_new_key)?;
-        print::lines([format!("renewed {name}")])
-    })
+    // One that fails must not leave the others to expire.
+    let mut failures = Vec::new();
+    for name in names {
+        match folder.renew(&name, with_new_key) {
+            Ok(()) => print::lines([format!("renewed {name}")])?,
+            Err(error @ PkiError::NotRenewable { .. }) => failures.push(error.to_string()),
+            Err(error) => failures.push(format!("{name} cannot be renewed: {error}")),
+        }
+    }
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
 }
 
 fn kubeconfig(Kubeconfig { place, user, groups, server, ttl, direct }: Kubeconfig) -> Result<(), Failure> {
     let user = User { name: user, groups, ..User::default() };
     user.check_fits_headers().map_err(|why| Failure::Usage(why.to_owned()))?;
+    if ttl.whole_seconds() == 0 {
+        return Err(Failure::Usage("--ttl must be at least 1s".to_owned()));
+    }
     let (signer, trusted) = if direct {
         (layout::CLUSTER_CA, layout::CLUSTER_CA)
     } else {

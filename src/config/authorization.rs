@@ -8,6 +8,7 @@ use super::{FilePath, Interval};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Authorization {
+    #[schemars(extend("items" = {"enum": ["RBAC", "Delegate", "ABAC", "Webhook"]}))]
     pub modes: Option<Vec<String>>,
     pub policy_files: Vec<FilePath>,
     pub delegate: Delegate,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rustls::pki_types::{CertificateDer, ServerName};
 use x509_parser::prelude::X509Certificate;
 
-use super::finding::{Check, Finding, id};
+use super::finding::{Check, Finding, Level, id};
 use crate::config::{Config, Faults, FilePath, Source};
 use crate::pki::Description;
 use crate::runtime::Setup;
@@ -99,7 +99,16 @@ pub fn check(config: &Config) -> Vec<Finding> {
         }
     }
     let serving = config.serving.cert_file.as_ref();
-    findings.push(check_name("serving.publicURL", config.serving.public_url.clone(), &read(config, serving)));
+    let mut public =
+        check_name("serving.publicURL", config.serving.public_url.clone(), &read(config, serving));
+    // Clients may never see this certificate.
+    if public.level == Level::Error
+        && !config.serving.trusted_proxies.is_empty()
+        && !config.serving.proxy_protocol
+    {
+        public.level = Level::Warning;
+    }
+    findings.push(public);
     if let Some(webhook) = &config.admission.webhook {
         let service = webhook
             .service
@@ -165,7 +174,7 @@ fn check_chain(check: Check<'_>, purpose: Purpose, chain: &[X509Certificate<'_>]
 fn check_name(field: &str, url: Option<String>, chain: &[CertificateDer<'_>]) -> Finding {
     let check = Check(id::CERTIFICATE_NAMES, field);
     let Some((endpoint, _)) = url.and_then(|url| Endpoint::parse(&url, None).ok()) else {
-        return check.skipped("it names no URL");
+        return check.skipped("no URL says which name its clients use");
     };
     let Some((der, parsed)) = chain.first().zip(parse(chain).into_iter().next()) else {
         return check.skipped("the certificate cannot be read");
@@ -176,6 +185,10 @@ fn check_name(field: &str, url: Option<String>, chain: &[CertificateDer<'_>]) ->
     {
         return check.info(format_args!("the certificate has {host}"));
     }
-    let message = format!("the certificate lacks {host}; it has {:?}", Description::of(&parsed).hosts);
+    let hosts = Description::of(&parsed).hosts.join(", ");
+    let message = format!(
+        "the certificate lacks {host}; it has {}",
+        if hosts.is_empty() { "no names" } else { &hosts }
+    );
     check.error(message, format_args!("issue it anew with that name, as with `propylon pki create --host {host}`, unless a load balancer ends TLS"))
 }

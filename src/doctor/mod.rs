@@ -15,7 +15,7 @@ use std::path::Path;
 
 use finding::{Check, id, skip_all};
 pub use finding::{Finding, Level};
-use network::Reached;
+use network::Survey;
 use trust::Published;
 
 use crate::cluster::Api;
@@ -26,10 +26,10 @@ use crate::server::Prepared;
 pub async fn examine(file: &Path) -> Vec<Finding> {
     let mut findings = match Prepared::load(file, None) {
         Ok(_) => vec![Check(id::CONFIG, "").info("it is valid")],
-        Err(faults) => {
-            let remedy = "correct it; `propylon config schema` describes every key";
-            faults.iter().map(|fault| Check(id::CONFIG, &fault.field).error(&fault.message, remedy)).collect()
-        }
+        Err(faults) => faults
+            .iter()
+            .map(|fault| Check(id::CONFIG, &fault.field).error(&fault.message, config_remedy(&fault.message)))
+            .collect(),
     };
     match Config::load(file, &mut Faults::default()) {
         Some(config) => findings.extend(examine_surroundings(&config).await),
@@ -43,15 +43,23 @@ pub async fn examine(file: &Path) -> Vec<Finding> {
     findings
 }
 
-async fn examine_surroundings(config: &Config) -> Vec<Finding> {
-    let ((mut findings, reached), etcd, issuers) =
-        tokio::join!(network::upstreams(config), network::etcd(config), issuers::check(config));
-    findings.extend(certificates::check(config).into_iter().chain(etcd).chain(issuers));
-    findings.extend(examine_cluster(config, &reached).await);
-    findings
+fn config_remedy(fault: &str) -> &'static str {
+    match fault.starts_with("cannot read") {
+        true => {
+            "put the file there, readable by the gateway's user; `propylon pki create` makes certificates"
+        }
+        false => "correct it; `propylon config schema` lists every key",
+    }
 }
 
-async fn examine_cluster(config: &Config, reached: &[Reached]) -> Vec<Finding> {
+async fn examine_surroundings(config: &Config) -> Vec<Finding> {
+    let (upstreams, etcd, issuers) =
+        tokio::join!(network::upstreams(config), network::etcd(config), issuers::check(config));
+    let cluster = examine_cluster(config, &upstreams).await;
+    [certificates::check(config), upstreams.findings, etcd, issuers, cluster].into_iter().flatten().collect()
+}
+
+async fn examine_cluster(config: &Config, Survey { located, reached, .. }: &Survey) -> Vec<Finding> {
     let Some(api) = reached.iter().find_map(|server| server.upstream.own.clone()).map(Api::new) else {
         let why = if config.upstream.is_cluster() {
             "no API server can be used"
@@ -77,7 +85,7 @@ async fn examine_cluster(config: &Config, reached: &[Reached]) -> Vec<Finding> {
     let (rights, definitions, nodes) = tokio::join!(
         rights::check(config, &api),
         rights::check_definitions(config, &api),
-        nodes::check(reached, &api)
+        nodes::check(located, &api)
     );
     findings.extend(rights.into_iter().chain(definitions).chain(nodes));
     findings

@@ -24,10 +24,18 @@ const NOTICEABLE_SKEW_SECONDS: i64 = 5;
 const HARMFUL_SKEW_SECONDS: i64 = 60;
 const AT_FAULT: &str = "its part of the configuration is at fault";
 
+/// What is known of the configured upstreams.
+#[derive(Default)]
+pub struct Survey {
+    pub findings: Vec<Finding>,
+    /// Each with the addresses that it resolves to, if any.
+    pub located: Vec<(Endpoint, Vec<IpAddr>)>,
+    pub reached: Vec<Reached>,
+}
+
 /// A server that answers, with the gateway's clients for it alone.
 pub struct Reached {
     pub endpoint: Endpoint,
-    pub addresses: Vec<IpAddr>,
     pub upstream: Upstream,
     /// They keep an exec plugin's credential current.
     _jobs: JoinSet<()>,
@@ -47,7 +55,8 @@ async fn resolve(
     match found.unwrap_or_else(|late| Err(late.into())) {
         Ok(found) => {
             let addresses: Vec<IpAddr> = found.map(|address| address.ip()).collect();
-            Ok((Check(dns, &name).info(format_args!("it is at {addresses:?}")), addresses))
+            let listed = addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
+            Ok((Check(dns, &name).info(format_args!("it is at {listed}")), addresses))
         }
         Err(error) => {
             let remedy = "correct the host name, or this machine's DNS";
@@ -84,22 +93,27 @@ fn compare_clocks(check: Check<'_>, reply: Option<&Response<Bytes>>) -> Finding 
     }
 }
 
-pub async fn upstreams(config: &Config) -> (Vec<Finding>, Vec<Reached>) {
+pub async fn upstreams(config: &Config) -> Survey {
     let Some(whole) = Upstream::new(&config.upstream, &mut setup(config)) else {
-        return (skip_all(&id::UPSTREAM, "", AT_FAULT), Vec::new());
+        return Survey { findings: skip_all(&id::UPSTREAM, "", AT_FAULT), ..Survey::default() };
     };
-    let examined =
-        join_all(whole.servers.iter().map(|server| upstream(config, server.endpoint.clone()))).await;
-    let (findings, reached): (Vec<_>, Vec<_>) = examined.into_iter().unzip();
-    (findings.into_iter().flatten().collect(), reached.into_iter().flatten().collect())
+    let examine = async |endpoint: Endpoint| match resolve(id::UPSTREAM, &endpoint).await {
+        Ok((found, addresses)) => (upstream(config, endpoint.clone(), found).await, (endpoint, addresses)),
+        Err(findings) => ((findings, None), (endpoint, Vec::new())),
+    };
+    let mut survey = Survey::default();
+    for ((findings, reached), located) in
+        join_all(whole.servers.iter().map(|server| examine(server.endpoint.clone()))).await
+    {
+        survey.findings.extend(findings);
+        survey.reached.extend(reached);
+        survey.located.push(located);
+    }
+    survey
 }
 
-async fn upstream(config: &Config, endpoint: Endpoint) -> (Vec<Finding>, Option<Reached>) {
+async fn upstream(config: &Config, endpoint: Endpoint, found: Finding) -> (Vec<Finding>, Option<Reached>) {
     let (name, mut setup) = (endpoint.to_string(), setup(config));
-    let (found, addresses) = match resolve(id::UPSTREAM, &endpoint).await {
-        Ok(resolved) => resolved,
-        Err(findings) => return (findings, None),
-    };
     let alone = config::Upstream { servers: vec![name.clone()], ..config.upstream.clone() };
     let Some(upstream) = Upstream::new(&alone, &mut setup) else {
         return (skip_all(&id::UPSTREAM, &name, AT_FAULT), None);
@@ -139,10 +153,7 @@ async fn upstream(config: &Config, endpoint: Endpoint) -> (Vec<Finding>, Option<
             false,
         ),
     };
-    (
-        vec![found, connected, clock],
-        is_usable.then_some(Reached { endpoint, addresses, upstream, _jobs: jobs }),
-    )
+    (vec![found, connected, clock], is_usable.then_some(Reached { endpoint, upstream, _jobs: jobs }))
 }
 
 pub async fn etcd(config: &Config) -> Vec<Finding> {

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::finding::{Check, Finding, id};
-use super::network::Reached;
 use crate::cluster::Api;
+use crate::upstream::Endpoint;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -43,20 +43,19 @@ impl Node {
     }
 }
 
-pub async fn check(reached: &[Reached], api: &Api) -> Vec<Finding> {
+pub async fn check(servers: &[(Endpoint, Vec<IpAddr>)], api: &Api) -> Vec<Finding> {
     let nodes: Vec<Node> = match api.list("/api/v1/nodes").await {
         Ok(nodes) => nodes,
         Err(error) => {
-            return vec![
-                Check(id::API_SERVER_NODE, "")
-                    .skipped(format_args!("the gateway needs to list nodes for this check alone: {error}")),
-            ];
+            return vec![Check(id::API_SERVER_NODE, "").skipped(format_args!(
+                "nodes cannot be listed; deploy/rbac/doctor.yaml allows it: {error}"
+            ))];
         }
     };
-    let judge = |server: &Reached| {
-        let (name, host) = (server.endpoint.to_string(), server.endpoint.host());
+    let judge = |(endpoint, addresses): &(Endpoint, Vec<IpAddr>)| {
+        let (name, host) = (endpoint.to_string(), endpoint.host());
         let check = Check(id::API_SERVER_NODE, &name);
-        match nodes.iter().find(|node| node.is_at(host, &server.addresses)) {
+        match nodes.iter().find(|node| node.is_at(host, addresses)) {
             Some(node) => check.info(format_args!("it is on the node {}", node.metadata.name)),
             None => check.warning(
                 format_args!("no Node has the address {host}, so the API server may have no route to pods and Services"),
@@ -64,7 +63,7 @@ pub async fn check(reached: &[Reached], api: &Api) -> Vec<Finding> {
             ),
         }
     };
-    reached.iter().map(judge).collect()
+    servers.iter().map(judge).collect()
 }
 
 #[cfg(test)]
@@ -72,7 +71,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::upstream::Endpoint;
 
     #[test]
     fn an_address_is_matched_however_it_is_written() {

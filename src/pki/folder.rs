@@ -148,6 +148,7 @@ impl Folder {
             return self.certificates(profile.file).map(drop);
         }
         let signer = signer.map(|name| self.authority(name)).transpose()?;
+        signer.as_ref().map(|signer| signer.expiry(OffsetDateTime::now_utc())).transpose()?;
         let further =
             if profile.file.starts_with("gateway/") { plan.gateway_hosts } else { plan.control_plane_hosts };
         let mut hosts = profile.role.hosts().to_vec();

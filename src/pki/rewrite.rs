@@ -6,7 +6,7 @@ use x509_cert::Certificate;
 use x509_cert::attr::AttributeTypeAndValue;
 use x509_cert::der::asn1::{BitString, ObjectIdentifier};
 use x509_cert::der::oid::AssociatedOid;
-use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION};
+use x509_cert::der::oid::db::rfc4519::{COMMON_NAME, ORGANIZATION_NAME};
 use x509_cert::der::{Any, Decode, Encode, Tag};
 use x509_cert::ext::pkix::SubjectKeyIdentifier;
 use x509_cert::name::{RdnSequence, RelativeDistinguishedName};
@@ -44,7 +44,7 @@ pub fn client_certificate(
         RelativeDistinguishedName::try_from(vec![AttributeTypeAndValue { oid, value }])
     };
     let attributes =
-        groups.iter().map(|group| attribute(ORGANIZATION, group)).chain([attribute(COMMON_NAME, user)]);
+        groups.iter().map(|group| attribute(ORGANIZATION_NAME, group)).chain([attribute(COMMON_NAME, user)]);
     certificate.tbs_certificate.subject = RdnSequence(attributes.collect::<Result<_, _>>()?);
     sign(certificate, &signer.key)
 }

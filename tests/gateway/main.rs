@@ -17,6 +17,7 @@ mod certificates;
 mod configuration;
 mod credential_order;
 mod credentials;
+mod deploy;
 mod dev;
 mod differential;
 mod embedded_store;

@@ -7,14 +7,8 @@ use std::process::Command;
 use regex::Regex;
 use x509_parser::extensions::GeneralName;
 
+use super::operator::{items, run, text};
 use crate::support::*;
-
-#[track_caller]
-fn run(command: Command) -> String {
-    let output = Process::spawn(command).wait();
-    assert_eq!(output.code, Some(0), "{output:?}");
-    output.stdout
-}
 
 /// With anchors and short forms resolved.
 fn services() -> Value {
@@ -22,14 +16,6 @@ fn services() -> Value {
     compose.env("HOME", Folder::new("home").0).arg("--file").arg(repository("docker-compose.yml"));
     compose.args(["config", "--format", "json"]);
     serde_json::from_str::<Value>(&run(compose)).unwrap()["services"].take()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
 }
 
 /// Maps volumes to folders, and each container's addresses to loopback ports.

@@ -5,25 +5,14 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
+use super::operator::{read, run};
 use crate::support::*;
-
-#[track_caller]
-fn run(command: Command) -> String {
-    let output = Process::spawn(command).wait();
-    assert_eq!(output.code, Some(0), "{output:?}");
-    output.stdout
-}
 
 /// `line` is split at spaces.
 fn in_folder(folder: &Folder, program: &str, line: &str) -> Command {
     let mut command = command(program);
     command.args(line.split(' ')).current_dir(&folder.0);
     command
-}
-
-fn read(path: impl AsRef<Path>) -> String {
-    let path = path.as_ref();
-    std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 fn assert_complete(prefix: &Path, zsh_folder: &str) {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::*;
 
 use super::release::*;
+use crate::deploy::operator::{assert_says, text};
+use crate::support::issuer::Issuer;
 use crate::support::*;
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
@@ -51,10 +53,13 @@ fn sign_in(first: &Gateway, second: &Gateway, user_and_password: &str) -> String
 
 #[test]
 #[ignore = "needs a control plane"]
-fn certificates_and_service_accounts_are_forwarded_by_impersonation() {
+fn certificates_service_accounts_and_jwts_are_forwarded_by_impersonation() {
     let release = Release::prepare();
-    let accounts = json!({"authentication": {"serviceAccounts": {"issuers": [ISSUER]}}});
-    release.install(&patched(values(accounts), json!({"rbac": {"doctor": true}})));
+    let issuer = Issuer::start("ES256");
+    let extra = json!([{"key": "example.com/team", "valueExpression": "claims.team"}]);
+    let jwt = patched(issuer.entry(), json!({"claimMappings": {"extra": extra}}));
+    let config = json!({"authentication": {"serviceAccounts": {"issuers": [ISSUER]}, "jwt": [jwt]}});
+    release.install(&patched(values(config), json!({"rbac": {"doctor": true}})));
     let (cluster, gateway) = (&release.cluster, release.start(json!({})));
 
     let (namespace, user) = cluster.tenant();
@@ -71,6 +76,9 @@ fn certificates_and_service_accounts_are_forwarded_by_impersonation() {
     let account = gateway.bearer(&cluster.bound_token(&namespace, "app", Some("app"))).whoami().user();
     assert_eq!(account["uid"], uid.as_str());
     assert_eq!(account["extra"]["authentication.kubernetes.io/pod-name"], json!(["app"]));
+
+    let person = gateway.bearer(&issuer.token(json!({"team": "blue"}))).whoami().user();
+    assert_eq!(person["extra"]["example.com/team"], json!(["blue"]));
 
     let root = gateway.kubectl(&Credential::user("root", &["system:masters"]));
     let other = root.whoami("--as ann --as-group staff --as-uid 7");

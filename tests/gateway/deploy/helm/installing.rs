@@ -1,12 +1,10 @@
 //! The chart with its defaults, installed and upgraded.
 
 use super::release::*;
+use crate::deploy::operator::assert_says;
 use crate::support::*;
 
-#[test]
-#[ignore = "needs a control plane"]
-fn the_defaults_are_admitted_as_restricted_and_serve_with_few_rights() {
-    let release = Release::prepare();
+fn the_defaults_are_admitted_as_restricted_and_serve_with_few_rights(release: &Release) {
     release.install(&json!({}));
     let cluster = &release.cluster;
 
@@ -48,10 +46,7 @@ fn the_defaults_are_admitted_as_restricted_and_serve_with_few_rights() {
     release.assert_doctor_passes();
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn an_upgrade_keeps_the_certificate_and_rolls_pods_only_for_a_new_configuration() {
-    let release = Release::prepare();
+fn an_upgrade_keeps_the_certificate_and_rolls_pods_only_for_a_new_configuration(release: &Release) {
     let install = |values: Value| {
         release.install(&values);
         (release.get(&format!("{CORE}/secrets/propylon-tls"))["data"].take(), release.pod_template())
@@ -64,7 +59,8 @@ fn an_upgrade_keeps_the_certificate_and_rolls_pods_only_for_a_new_configuration(
     assert_ne!(rolled["metadata"]["annotations"], pods["metadata"]["annotations"]);
 
     // A new name takes a new certificate, from the CA that clients already trust.
-    let renamed = json!({"publicURL": "https://gateway.example"});
+    let renamed =
+        json!({"ingress": {"enabled": true, "host": "gateway.example"}, "service": {"type": "LoadBalancer"}});
     let (reissued, _) = install(renamed.clone());
     assert_ne!(reissued["tls.crt"], certificate["tls.crt"]);
     assert_eq!(reissued["ca.crt"], certificate["ca.crt"]);
@@ -78,10 +74,7 @@ fn an_upgrade_keeps_the_certificate_and_rolls_pods_only_for_a_new_configuration(
     assert_eq!(renewed["ca.crt"], certificate["ca.crt"]);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn rights_come_and_go_with_their_values() {
-    let release = Release::prepare();
+fn rights_come_and_go_with_their_values(release: &Release) {
     let extra = json!([{"key": "example.com/team", "valueExpression": "claims.team"}]);
     let jwt = json!([{
         "issuer": {"url": "https://id.example", "audiences": ["kubernetes"]},
@@ -103,4 +96,14 @@ fn rights_come_and_go_with_their_values() {
     until("each is granted", || rights() == [true; 5]);
     release.install(&json!({"tokenReview": false}));
     until("each is withdrawn", || rights() == [false; 5]);
+}
+
+/// One test, since each step upgrades the release of the step before.
+#[test]
+#[ignore = "needs a control plane"]
+fn a_release_is_installed_and_upgraded() {
+    let release = Release::prepare();
+    the_defaults_are_admitted_as_restricted_and_serve_with_few_rights(&release);
+    rights_come_and_go_with_their_values(&release);
+    an_upgrade_keeps_the_certificate_and_rolls_pods_only_for_a_new_configuration(&release);
 }

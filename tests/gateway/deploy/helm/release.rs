@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use base64::prelude::*;
 
+use crate::deploy::operator::text;
 use crate::support::*;
 
 /// Of the release, its namespace and most of its objects.
@@ -24,17 +25,8 @@ pub fn helm(home: &Folder, line: &str, values: &Value) -> Result<String, String>
     if output.code == Some(0) { Ok(output.stdout) } else { Err(output.stderr + &output.stdout) }
 }
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
 pub fn decoded(value: &Value) -> Vec<u8> {
     BASE64_STANDARD.decode(text(value)).unwrap()
-}
-
-#[track_caller]
-pub fn assert_says(text: &str, expected: &str) {
-    assert!(text.contains(expected), "{text:?} lacks {expected:?}");
 }
 
 pub struct Release {
@@ -61,7 +53,7 @@ impl Release {
     /// Installs or upgrades.
     #[track_caller]
     pub fn install(&self, values: &Value) {
-        helm(&self.cluster.kubectl().home, "upgrade --install propylon", values).unwrap();
+        helm(&self.cluster.kubectl().home, "upgrade --install --reset-values propylon", values).unwrap();
         until("the API server knows of the grants", || {
             self.may("impersonate", "", "users", "")
                 && self.may("list", "", "namespaces", "")

@@ -1,6 +1,7 @@
 //! What needs no cluster.
 
 use super::release::*;
+use crate::deploy::operator::{assert_says, text};
 use crate::support::*;
 
 fn render(values: &Value) -> Result<String, String> {

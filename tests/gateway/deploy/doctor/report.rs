@@ -1,0 +1,65 @@
+//! The doctor's findings, and what must hold of every report.
+
+use std::path::Path;
+
+use crate::deploy::operator::*;
+use crate::support::*;
+
+pub struct Report(Value);
+
+fn is_problem(finding: &&Value) -> bool {
+    finding["level"] == "warning" || finding["level"] == "error"
+}
+
+impl Report {
+    #[track_caller]
+    pub fn of(config: &Value) -> Self {
+        Self::of_file(&write_config(config))
+    }
+
+    #[track_caller]
+    pub fn of_file(file: &Path) -> Self {
+        let mut doctor = propylon("doctor", file);
+        doctor.args(["-o", "json"]);
+        let output = Process::spawn(doctor).wait();
+        let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+        let findings = || items(&report["findings"]);
+
+        let count = |level: &str| findings().filter(|finding| finding["level"] == level).count();
+        assert_eq!(
+            [&report["errors"], &report["warnings"]],
+            [count("error"), count("warning")].map(Value::from).each_ref()
+        );
+        assert_eq!(output.code, Some((count("error") > 0).into()), "{report:#}");
+        assert!(findings().filter(is_problem).all(|finding| finding["remedy"].is_string()), "{report:#}");
+
+        let mut ids: Vec<&str> = findings().map(|finding| text(&finding["id"])).collect();
+        ids.dedup();
+        let manual = section("operating.md", "The checks");
+        let documented = manual.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+        assert_eq!(ids, documented.collect::<Vec<_>>());
+        Self(report)
+    }
+
+    /// Asserts such a finding, with `words` in its subject, message or remedy.
+    #[track_caller]
+    pub fn expect(&self, id: &str, level: &str, words: &str) -> &Self {
+        let own: Vec<&Value> = items(&self.0["findings"]).filter(|finding| finding["id"] == id).collect();
+        let says = |finding: &Value| {
+            ["subject", "message", "remedy"].map(|key| finding[key].as_str().unwrap_or_default()).join(": ")
+        };
+        let is_found = own.iter().any(|finding| finding["level"] == level && says(finding).contains(words));
+        assert!(is_found, "no {level} with {words:?} in {:#}", json!(own));
+        self
+    }
+
+    /// Asserts that these checks alone gave a warning or an error.
+    #[track_caller]
+    pub fn assert_only_problems(&self, ids: &[&str]) -> &Self {
+        let problems: Vec<&Value> = items(&self.0["findings"]).filter(is_problem).collect();
+        let mut found: Vec<&str> = problems.iter().map(|finding| text(&finding["id"])).collect();
+        found.dedup();
+        assert_eq!(found, ids, "{:#}", json!(problems));
+        self
+    }
+}
