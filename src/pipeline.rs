@@ -61,7 +61,12 @@ pub fn build(
     let sign_in =
         config.oauth.as_ref().and_then(|oauth| oauth::Server::new(config, oauth, directory.as_ref(), setup));
     let admission = Admission::new(&config.admission, &cluster, chain.clone().map(|chain| chain as _), setup);
-    controllers::start(config, &cluster, admission.ledger.clone(), setup);
+    let needs = controllers::Needs {
+        ledger: admission.ledger.clone(),
+        authorizer: chain.clone().map(|chain| chain as _),
+        directory: directory.clone(),
+    };
+    controllers::start(config, &cluster, needs, setup);
     let proxy = Arc::new(Proxy::new(config, upstream, streams, &mut setup.faults)?);
     let chain = chain?;
     let impersonate = Impersonate {

@@ -10,7 +10,7 @@ rules:
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [propylon-quota]
+  resourceNames: [propylon-certificates, propylon-quota]
   verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

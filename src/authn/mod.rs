@@ -12,6 +12,7 @@ mod reserved;
 mod review;
 mod service_account;
 mod static_tokens;
+mod stored;
 pub mod subprotocol;
 mod tokens;
 mod x509;
@@ -24,6 +25,7 @@ pub use jwt::{IdTokens, OpenIdDiscovery, OpenIdDocument};
 use presented::Presented;
 pub use reserved::ReservedNames;
 use review::{ReviewedTokens, Reviewer};
+pub use stored::StoredTokens;
 use tokens::{TokenAuthenticator, Tokens};
 use x509::Certificates;
 
@@ -60,7 +62,7 @@ impl Failure {
     }
 
     /// Whether the credential was judged, rather than left unchecked.
-    fn is_final(&self) -> bool {
+    pub fn is_final(&self) -> bool {
         matches!(self, Self::Invalid(_) | Self::Unsupported(_))
     }
 
@@ -209,13 +211,7 @@ fn token_authenticators(
     );
     all.extend(jwt::Issuer::all(config, &reserved, setup).into_iter().map(boxed));
     all.extend(directory.map(|directory| {
-        boxed(oauth::OAuthTokens::new(
-            &config.oauth_tokens,
-            whole.oauth.is_some(),
-            directory,
-            reserved,
-            setup,
-        ))
+        boxed(oauth::OAuthTokens::new(&config.oauth_tokens, StoredTokens::new(whole, directory), setup))
     }));
     if let Some(review) = &config.token_review
         && let Some(api) =

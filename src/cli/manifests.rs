@@ -1,13 +1,13 @@
 //! `propylon manifests`.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use serde_json::Value;
 
-use super::{ConfigFile, Failure};
-use crate::config::Faults;
+use super::{ConfigFile, Failure, private_file};
+use crate::config::{Config, Faults};
 use crate::manifests;
 use crate::server::Prepared;
 
@@ -23,12 +23,73 @@ pub enum Command {
     },
     /// The part of kubeadm's ClusterConfiguration that makes an API server trust the gateway
     Kubeadm(ConfigFile),
+    /// Static pods for a control plane whose controller manager and scheduler use the gateway
+    ControlPlane {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        options: Box<manifests::ControlPlane>,
+    },
+    /// A kubelet's configuration, and the kubeconfig with which it joins through the gateway
+    Kubelet {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        options: manifests::Kubelet,
+    },
     /// The registration of the admission webhook
     Webhook(ConfigFile),
     /// The definition of ClusterResourceQuota
     Quota,
     /// The definition of StoreEntry, for store.kubernetes
     Store,
+}
+
+#[derive(Args)]
+pub struct Files {
+    #[command(flatten)]
+    config: ConfigFile,
+    /// Write each file into this folder, such as /etc/kubernetes, instead of printing them all
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Replace files there that differ
+    #[arg(long, requires = "out")]
+    force: bool,
+}
+
+impl Files {
+    /// Gives what is to be printed.
+    fn make(
+        &self,
+        make: impl FnOnce(&Config, &mut Faults) -> Option<Vec<(String, Value)>>,
+    ) -> Result<String, Failure> {
+        let file = &self.config.config;
+        let prepared = Prepared::load(file, None).map_err(|faults| Failure::invalid(file, &faults))?;
+        let mut faults = Faults::default();
+        let files = make(&prepared.gateway().config, &mut faults).filter(|_| faults.is_empty());
+        let files = files.ok_or_else(|| Failure::listing("no file was made", &faults))?.into_iter();
+        let files: Vec<_> = files
+            .map(|(name, object)| Ok((name, manifests::to_yaml(&[object])?)))
+            .collect::<Result<_, Failure>>()?;
+        let Some(folder) = &self.out else {
+            return Ok(files.iter().map(|(name, yaml)| format!("---\n# {name}\n{yaml}")).collect());
+        };
+        let differs = |(name, yaml): &&(String, String)| {
+            std::fs::read(folder.join(name)).is_ok_and(|old| old != yaml.as_bytes())
+        };
+        if let Some((name, _)) = files.iter().find(differs).filter(|_| !self.force) {
+            return Err(format!(
+                "{} differs, so no file was written; --force replaces it",
+                folder.join(name).display()
+            )
+            .into());
+        }
+        let write = |(name, yaml): &(String, String)| {
+            private_file::replace(&folder.join(name), yaml.as_bytes())?;
+            Ok(format!("wrote {}\n", folder.join(name).display()))
+        };
+        files.iter().map(write).collect()
+    }
 }
 
 pub fn run(command: Command) -> Result<(), Failure> {
@@ -43,6 +104,10 @@ pub fn run(command: Command) -> Result<(), Failure> {
         Command::Kubeadm(ConfigFile { config }) => render(&config, |prepared, faults| {
             Some(vec![manifests::cluster_configuration(&prepared.gateway().config, faults)?])
         })?,
+        Command::ControlPlane { files, options } => {
+            files.make(|config, faults| options.files(config, faults))?
+        }
+        Command::Kubelet { files, options } => files.make(|config, faults| options.files(config, faults))?,
         Command::Webhook(ConfigFile { config }) => {
             render(&config, |prepared, faults| manifests::registration(prepared.gateway(), faults))?
         }

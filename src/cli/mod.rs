@@ -55,7 +55,7 @@ enum Command {
     Login(sign_in::Login),
     /// Revoke the token of a context that `login` made
     Logout(sign_in::Place),
-    /// Give kubectl a token, signing in again if need be
+    /// Give kubectl a token or certificate, signing in again if need be
     Credential(sign_in::Credential),
     /// Mint, list and revoke tokens
     #[command(subcommand)]
@@ -119,9 +119,20 @@ impl<E: Into<BoxError>> From<E> for Failure {
 }
 
 impl Failure {
+    fn message(&self) -> String {
+        match self {
+            Self::Usage(message) => message.clone(),
+            Self::Failed(error) => crate::model::error_chain(&**error),
+        }
+    }
+
     fn invalid(file: &std::path::Path, faults: &Faults) -> Self {
+        Self::listing(&format!("{} is not a valid configuration", file.display()), faults)
+    }
+
+    fn listing(heading: &str, faults: &Faults) -> Self {
         let lines: String = faults.iter().map(|fault| format!("\n  {fault}")).collect();
-        Self::Usage(format!("{} is not a valid configuration:{lines}", file.display()))
+        Self::Usage(format!("{heading}:{lines}"))
     }
 }
 
@@ -133,13 +144,9 @@ pub fn run() -> ExitCode {
     logs::init(if is_quiet { tracing::Level::ERROR } else { cli.log_level }, cli.log_format);
     // For libraries that take the process's default. An error means that one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let (message, code) = match execute(cli.command) {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Usage(message)) => (message, 2),
-        Err(Failure::Failed(error)) => (crate::model::error_chain(&*error), 1),
-    };
-    eprintln!("error: {message}");
-    ExitCode::from(code)
+    let Err(failure) = execute(cli.command) else { return ExitCode::SUCCESS };
+    eprintln!("error: {}", failure.message());
+    ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
 }
 
 fn execute(command: Command) -> Result<(), Failure> {

@@ -43,6 +43,9 @@ pub enum Command {
         /// Also make super-admin, which the API server takes for a member of system:masters
         #[arg(long)]
         super_admin: bool,
+        /// Also make the certificates with which the controller manager and scheduler use the gateway
+        #[arg(long)]
+        components: bool,
     },
     /// List the certificates, with their CAs, hosts and expiry
     Inspect {
@@ -102,12 +105,13 @@ pub fn https_url(text: &str) -> Result<String, String> {
 
 pub fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Create { place, hosts, control_plane_hosts, api_server, super_admin } => {
+        Command::Create { place, hosts, control_plane_hosts, api_server, super_admin, components } => {
             let plan = Plan {
                 gateway_hosts: &hosts,
                 control_plane_hosts: &control_plane_hosts,
                 api_server: &api_server,
                 has_super_admin: super_admin,
+                has_components: components,
             };
             let (folder, mut lines) = (Folder(place.dir), Vec::new());
             let created = folder.create(&plan, |file| lines.push(format!("created {file}")));

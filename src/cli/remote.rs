@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, ValueEnum};
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use http::{HeaderMap, Method, Request, StatusCode};
@@ -75,12 +76,31 @@ impl Remote {
 
     /// With no kubeconfig. `authority` is PEM.
     pub fn at(server: &str, authority: Option<&str>, token: Option<&str>) -> Result<Self, Failure> {
+        Self::showing(server, authority, AuthInfo { token: token.map(Into::into), ..AuthInfo::default() })
+    }
+
+    /// All three are PEM.
+    pub fn with_certificate(
+        server: &str,
+        authority: Option<&str>,
+        certificate: &str,
+        key: &str,
+    ) -> Result<Self, Failure> {
+        let credential = AuthInfo {
+            client_certificate_data: Some(BASE64_STANDARD.encode(certificate)),
+            client_key_data: Some(BASE64_STANDARD.encode(key).into()),
+            ..AuthInfo::default()
+        };
+        Self::showing(server, authority, credential)
+    }
+
+    fn showing(server: &str, authority: Option<&str>, credential: AuthInfo) -> Result<Self, Failure> {
         let mut config = kube::Config::new(server.parse()?);
         let certificates = authority.map(|pem| {
             CertificateDer::pem_slice_iter(pem.as_bytes()).map(|der| der.map(|der| der.to_vec())).collect()
         });
         config.root_cert = certificates.transpose()?;
-        config.auth_info.token = token.map(Into::into);
+        config.auth_info = credential;
         Self::new(config)
     }
 

@@ -1,5 +1,6 @@
 //! Loops that one replica at a time runs for the whole cluster.
 
+mod certificates;
 mod election;
 mod quota;
 
@@ -9,14 +10,24 @@ use election::Election;
 
 use crate::cluster::Cluster;
 use crate::config::Config;
+use crate::model::Authorizer;
 use crate::quota::Ledger;
 use crate::runtime::Setup;
+use crate::store::Directory;
+
+/// What the controllers take from the gateway's other parts.
+pub struct Needs {
+    pub ledger: Option<Arc<Ledger>>,
+    pub authorizer: Option<Arc<dyn Authorizer>>,
+    pub directory: Option<Arc<Directory>>,
+}
 
 /// Queues the controllers that the configuration calls for.
-pub fn start(config: &Config, cluster: &Cluster, ledger: Option<Arc<Ledger>>, setup: &mut Setup) {
+pub fn start(config: &Config, cluster: &Cluster, needs: Needs, setup: &mut Setup) {
     election::check(&config.controllers, &mut setup.faults);
+    certificates::start(config, cluster, &needs, setup);
     let Some(api) = &cluster.api else { return };
-    if let Some(ledger) = ledger
+    if let Some(ledger) = needs.ledger
         && let Some(namespaces) = cluster.namespaces(setup)
     {
         let (election, api) = (Election::new("quota", &config.controllers, api, setup), api.clone());

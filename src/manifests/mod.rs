@@ -1,11 +1,17 @@
 //! The Kubernetes objects and files that a gateway's configuration calls for.
 
+mod control_plane;
+pub mod flags;
 mod kubeadm;
+mod kubelet;
 mod pod;
 mod static_pod;
+mod via_gateway;
 mod webhook;
 
+pub use control_plane::ControlPlane;
 pub use kubeadm::cluster_configuration;
+pub use kubelet::Kubelet;
 use serde_json::Value;
 pub use static_pod::gateway_pod;
 pub use webhook::registration;

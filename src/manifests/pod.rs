@@ -27,6 +27,11 @@ impl Mounts {
         }
     }
 
+    /// Alone, so that the keys beside it stay out of sight.
+    pub fn read_only_file(&mut self, file: &Path) {
+        self.add(file, Access::ReadFile);
+    }
+
     pub fn write(&mut self, folder: &Path) {
         self.add(folder, Access::WriteFolder);
     }

@@ -1,6 +1,7 @@
 //! The values that pass between stages, and the traits that stages ask each other through.
 
 mod body;
+pub mod csr;
 mod decision;
 mod epoch;
 mod exchange;

@@ -16,6 +16,8 @@ pub mod names {
     pub const AUTHENTICATED_OAUTH: &str = "system:authenticated:oauth";
     pub const UNAUTHENTICATED: &str = "system:unauthenticated";
     pub const MASTERS: &str = "system:masters";
+    pub const NODES: &str = "system:nodes";
+    pub const NODE_PREFIX: &str = "system:node:";
     pub const RESERVED_PREFIX: &str = "system:";
     pub const ROBOTS: &str = "system:robots";
     const ROBOT_PREFIX: &str = "system:robot:";

@@ -52,3 +52,9 @@ impl Description {
         self.not_after.as_second() - now.as_second() <= RENEWAL_SECONDS.min(life / 4)
     }
 }
+
+/// Of the first certificate, as the deny list takes it.
+pub fn fingerprint(pem: &str) -> Option<String> {
+    let (_, block) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?;
+    Some(crate::model::hex(&crate::model::sha256(block.contents)))
+}

@@ -26,6 +26,16 @@ pub struct Plan<'p> {
     pub control_plane_hosts: &'p [String],
     pub api_server: &'p str,
     pub has_super_admin: bool,
+    pub has_components: bool,
+}
+
+impl Plan<'_> {
+    fn includes(&self, leaf: &Profile<'_>) -> bool {
+        let is_component =
+            [layout::MANAGER_VIA_GATEWAY.file, layout::SCHEDULER_VIA_GATEWAY.file].contains(&leaf.file);
+        (self.has_super_admin || leaf.file != layout::SUPER_ADMIN.file)
+            && (self.has_components || !is_component)
+    }
 }
 
 fn key_in(file: &File, faults: &mut Faults) -> Option<KeyPair> {
@@ -105,9 +115,7 @@ impl Folder {
     pub fn create(&self, plan: &Plan<'_>, mut report: impl FnMut(&str)) -> Result<(), PkiError> {
         for (authority, leaves) in layout::OPERATED {
             self.ensure(&authority, None, plan, &mut report)?;
-            for leaf in
-                leaves.iter().filter(|leaf| plan.has_super_admin || leaf.file != layout::SUPER_ADMIN.file)
-            {
+            for leaf in leaves.iter().filter(|leaf| plan.includes(leaf)) {
                 self.ensure(leaf, Some(authority.file), plan, &mut report)?;
             }
         }

@@ -83,6 +83,9 @@ pub const GATEWAY_SERVER: Profile = profile("gateway/server", "propylon", Role::
 
 /// The API server does not trust this CA, so its users cannot go round the gateway.
 pub const CLIENT_CA: Profile = profile("gateway/client-ca", "propylon-client-ca", Role::Authority);
+pub const MANAGER_VIA_GATEWAY: Profile = Profile { file: "gateway/controller-manager", ..CONTROLLER_MANAGER };
+pub const SCHEDULER_VIA_GATEWAY: Profile =
+    profile("gateway/scheduler", "system:kube-scheduler", Role::Client);
 pub const ADMIN: Profile = member("gateway/admin", "admin", "admins");
 pub const DEVELOPER: Profile = member("gateway/developer", "developer", "developers");
 
@@ -92,7 +95,7 @@ pub const OPERATED: [Family; 5] = [
     (FRONT_PROXY_CA, &[FRONT_PROXY_CLIENT]),
     (ETCD_CA, &[ETCD_SERVER, ETCD_PEER, ETCD_HEALTH_CLIENT, ETCD_CLIENT]),
     (GATEWAY_CA, &[GATEWAY_SERVER]),
-    (CLIENT_CA, &[]),
+    (CLIENT_CA, &[MANAGER_VIA_GATEWAY, SCHEDULER_VIA_GATEWAY]),
 ];
 
 /// Those of `propylon dev`.

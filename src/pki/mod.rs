@@ -6,10 +6,12 @@ mod folder;
 pub mod issue;
 mod kubeconfig;
 pub mod layout;
+mod request;
 mod rewrite;
 
-pub use describe::Description;
+pub use describe::{Description, fingerprint};
 pub use error::PkiError;
-pub use folder::{Folder, Plan};
+pub use folder::{Folder, Plan, certified};
 pub use kubeconfig::kubeconfig;
-pub use rewrite::client_certificate;
+pub use request::Requested;
+pub use rewrite::{BACKDATING, client_certificate, signing_request};

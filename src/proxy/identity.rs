@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue};
 
 use crate::config::{self, Faults};
 use crate::model::headers::{IMPERSONATE_EXTRA_PREFIX, IMPERSONATE_GROUP, IMPERSONATE_UID, IMPERSONATE_USER};
-use crate::model::{Call, Refusal, User, extra};
+use crate::model::{Call, CredentialKind, Refusal, User, csr, extra};
 
 /// With the client's own, still within what a header map can hold.
 const MAX_LINES: usize = 16_000;
@@ -60,12 +60,14 @@ impl Forwarding {
 
     /// An anonymous caller gets no identity header, so that the upstream can still refuse them.
     /// Anyone else always gets a user header, so that nothing ever runs as the gateway.
-    /// Gives the caller's own lines, and those for `--as`.
+    /// Gives the caller's own lines, and those for this request alone.
     pub fn identity<'c>(&self, call: &'c Call) -> Result<(&'c [Line], Headers), Refusal> {
         let caller = &call.caller;
         let requested = call.exchange.impersonation.as_deref().zip(call.impersonated.as_deref());
         let (names_caller, further) = match (self, requested) {
-            (_, None) => (true, Vec::new()),
+            (Self::FrontProxy(names), None) => (true, names.token_of_certificate_request(call)?),
+            (Self::Impersonation { .. }, None) => (true, IMPERSONATE.token_of_certificate_request(call)?),
+            (Self::Plain(_), None) => (true, Vec::new()),
             (Self::Plain(names), Some((_, target))) => (false, names.headers(target, |_| true)?),
             (Self::Impersonation { .. }, Some((_, target))) if !caller.user.is_anonymous() => {
                 let mut target = target.clone();
@@ -120,6 +122,16 @@ impl Names {
             name("extraHeaderPrefix", &config.extra_header_prefix),
         );
         Some(Self { user: user?, uid: uid?, group: group?, extra_prefix: extra_prefix? })
+    }
+
+    /// The API server records it in the request, so the approver can tell a stored token from other credentials.
+    fn token_of_certificate_request(&self, call: &Call) -> Result<Headers, Refusal> {
+        if call.caller.kind != CredentialKind::OAuthToken || !call.info.is_for(csr::GROUP, csr::RESOURCE) {
+            return Ok(Vec::new());
+        }
+        let name = HeaderName::try_from(format!("{}{}", self.extra_prefix, escape_key(extra::CREDENTIAL_ID)));
+        let line = name.ok().zip(HeaderValue::from_str(&call.caller.credential_id).ok());
+        Ok(vec![line.ok_or_else(|| Refusal::bad_request("the identity does not fit in headers"))?])
     }
 
     /// One line for each group and value: the upstream does not split on commas.

@@ -41,6 +41,7 @@ pub struct Metrics {
     leader: Family<Labels<1>, Gauge>,
     open_streams: Family<Labels<1>, Gauge>,
     revoked_streams: Family<[(&'static str, u16); 1], Counter>,
+    certificate_requests: Family<Labels<1>, Counter>,
     audit_events: Family<Labels<2>, Counter>,
     audit_queued: Family<Labels<1>, Gauge>,
     upstream_healthy: Family<Named, Gauge>,
@@ -93,6 +94,12 @@ impl Default for Metrics {
                 r,
                 "open_streams",
                 "Open watches, tunnels and other streams",
+                Family::default(),
+            ),
+            certificate_requests: add(
+                r,
+                "certificate_requests",
+                "What the controllers did to CertificateSigningRequests",
                 Family::default(),
             ),
             revoked_streams: add(
@@ -170,6 +177,10 @@ impl Metrics {
 
     pub fn leader(&self, controller: &'static str) -> Gauge {
         self.leader.get_or_create_owned(&[("controller", controller)])
+    }
+
+    pub fn count_certificate_request(&self, result: &'static str) {
+        self.certificate_requests.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn count_revocation(&self, code: u16) {

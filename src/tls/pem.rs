@@ -69,9 +69,13 @@ pub fn certificates(file: &File, faults: &mut Faults) -> Option<Vec<CertificateD
     Some(certificates)
 }
 
+pub fn encode(label: &str, der: &[u8]) -> String {
+    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
+}
+
 pub fn encode_certificate(certificate: &CertificateDer<'_>) -> String {
-    let lines: String = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    encode("CERTIFICATE", certificate)
 }
 
 pub fn roots(file: &File, faults: &mut Faults) -> Option<RootCertStore> {

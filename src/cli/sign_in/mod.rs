@@ -1,26 +1,27 @@
 //! `propylon login`, `logout` and `credential`.
 
 mod browser;
+mod certificate;
+mod credential;
 mod flows;
 mod kubeconfig;
 mod session;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Args;
+pub use credential::{Credential, credential};
 use kubeconfig::Kubeconfig;
 use serde_json::json;
-use session::{Method, Session, Token};
+use session::{Method, Session, Wish};
 
 use super::remote::Remote;
 use super::{Failure, print, prompt};
-use crate::config::{Faults, Source};
-use crate::model::unix_now;
+use crate::config::{Faults, Interval, Source};
+use crate::model::csr;
+use crate::pki;
 use crate::tls::pem;
-
-/// A token is replaced this long before it expires, so that it lasts through the command that asked.
-const RENEWAL_MARGIN_SECONDS: i64 = 10;
 
 #[derive(Args)]
 pub struct Login {
@@ -39,6 +40,15 @@ pub struct Login {
     /// Sign in with this machine's browser
     #[arg(long, conflicts_with_all = ["username", "device"])]
     web: bool,
+    /// Give kubectl a short-lived client certificate, which is renewed while the sign-in lasts
+    #[arg(long)]
+    cert: bool,
+    /// The signer to ask for it
+    #[arg(long, value_name = "NAME", default_value = csr::OWN_SIGNER, requires = "cert")]
+    signer_name: String,
+    /// A shorter life for each certificate than the signer's
+    #[arg(long, value_name = "DURATION", value_parser = certificate_life, requires = "cert")]
+    cert_ttl: Option<u32>,
     #[command(flatten)]
     place: Place,
 }
@@ -53,11 +63,12 @@ pub struct Place {
     context: Option<String>,
 }
 
-#[derive(Args)]
-pub struct Credential {
-    /// The file that `propylon login` wrote
-    #[arg(long, value_name = "FILE")]
-    session: PathBuf,
+fn certificate_life(text: &str) -> Result<u32, String> {
+    let life = Interval::try_from(json!(text))?.0;
+    u32::try_from(life.as_secs())
+        .ok()
+        .filter(|_| life >= csr::SHORTEST_LIFE)
+        .ok_or_else(|| "it must be at least 10m".to_owned())
 }
 
 fn server_url(text: &str) -> Result<String, &'static str> {
@@ -68,7 +79,17 @@ fn server_url(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn login(arguments: Login) -> Result<(), Failure> {
-    let Login { url: server, certificate_authority, username, device, web, place } = arguments;
+    let Login {
+        url: server,
+        certificate_authority,
+        username,
+        device,
+        web,
+        cert,
+        signer_name,
+        cert_ttl,
+        place,
+    } = arguments;
     // One that cannot be read is better found before the user has signed in.
     Kubeconfig::load(place.kubeconfig.clone())?;
     let method = match username {
@@ -82,11 +103,15 @@ pub async fn login(arguments: Login) -> Result<(), Failure> {
         method,
         user: String::new(),
         token: None,
+        wish: cert.then_some(Wish { signer_name, seconds: cert_ttl }),
+        certificate: None,
     };
-    let token = flows::sign_in(&session).await?;
-    session.user =
-        Remote::at(&session.server, session.authority.as_deref(), Some(&token.secret))?.whoami().await?.name;
-    session.token = Some(token);
+    session.token = Some(flows::sign_in(&session).await?);
+    if let Err(failure) = session.complete().await {
+        // It was never saved, so nothing else could end it.
+        let _ = session.revoke().await;
+        return Err(failure);
+    }
 
     let host = session.server.trim_start_matches("https://");
     let context = place.context.unwrap_or_else(|| format!("{}@{host}", session.user));
@@ -100,11 +125,17 @@ pub async fn login(arguments: Login) -> Result<(), Failure> {
         // Nothing holds it any more, so logging out could never end it.
         let _ = replaced.revoke().await;
     }
-    print::lines([format!(
+    let signed_in = format!(
         "Signed in as {}. The context {context} of {} is now the current one.",
         session.user,
         kubeconfig.path.display()
-    )])
+    );
+    let fingerprint = session.certificate.and_then(|certificate| pki::fingerprint(&certificate.pem));
+    print::lines(
+        [signed_in]
+            .into_iter()
+            .chain(fingerprint.map(|hex| format!("The certificate's SHA-256 fingerprint is {hex}."))),
+    )
 }
 
 /// As plain PEM, however the file was saved.
@@ -128,64 +159,39 @@ pub async fn logout(place: Place) -> Result<(), Failure> {
     }
     // If this fails the token is kept, so that logging out can be tried again.
     session.revoke().await?;
-    session.token = None;
+    (session.token, session.certificate) = (None, None);
     session.save(&file)?;
     print::lines([format!("Signed {} out of {}.", session.user, session.server)])
 }
 
-/// kubectl's exec plugin. All that is for the user goes to standard error.
-pub async fn credential(Credential { session: file }: Credential) -> Result<(), Failure> {
-    let mut session = Session::load(&file)?;
-    if !session.works().await {
-        // Of several kubectls at once, one signs in and the others find its token.
-        let _turn = session::lock(&file).await?;
-        session = Session::load(&file)?;
-        if !session.works().await {
-            session.token = Some(renew(&session).await?);
-            session.save(&file)?;
-        }
-    }
-    let token = session.token.ok_or("there is no token")?;
-    let status =
-        json!({"token": token.secret, "expirationTimestamp": jiff::Timestamp::from_second(token.expires)?});
-    let credential = json!({"apiVersion": kubeconfig::EXEC_API, "kind": "ExecCredential", "status": status});
-    Ok(writeln!(std::io::stdout(), "{credential}")?)
-}
-
-async fn renew(session: &Session) -> Result<Token, Failure> {
-    let Session { server, user, .. } = session;
-    let cannot_ask = matches!(session.method, Method::Password { .. }) && !std::io::stdin().is_terminal();
-    if session.token.is_none() || cannot_ask {
-        return Err(format!("{} is not signed in; run `propylon login {server}`", print::inert(user)).into());
-    }
-    eprintln!("The sign-in of {} has ended.", print::inert(user));
-    let token = flows::sign_in(session).await?;
-    let remote = Remote::at(server, session.authority.as_deref(), Some(&token.secret))?;
-    let name = remote.whoami().await?.name;
-    // The command that is waiting was meant for the context's own user.
-    if name != *user {
-        remote.revoke(&token.secret).await?;
-        return Err(print::inert(&format!(
-            "you signed in as {name}, but this context is {user}'s; run `propylon login {server}`"
-        ))
-        .into());
-    }
-    Ok(token)
-}
-
 impl Session {
-    /// kubectl does not tell its plugin of a 401, so a revoked token must be noticed here. A gateway that
-    /// cannot be asked is no reason to sign in again.
-    async fn works(&self) -> bool {
-        let Some(token) =
-            self.token.as_ref().filter(|token| unix_now() + RENEWAL_MARGIN_SECONDS < token.expires)
-        else {
-            return false;
-        };
-        match Remote::at(&self.server, self.authority.as_deref(), Some(&token.secret)) {
-            Ok(remote) => remote.is_accepted().await.unwrap_or(true),
-            Err(_) => true,
+    /// With the token.
+    fn remote(&self) -> Result<Remote, Failure> {
+        Remote::at(
+            &self.server,
+            self.authority.as_deref(),
+            self.token.as_ref().map(|token| token.secret.as_str()),
+        )
+    }
+
+    /// Learns who has signed in, and gets their first certificate.
+    async fn complete(&mut self) -> Result<(), Failure> {
+        let remote = self.remote()?;
+        self.user = remote.whoami().await?.name;
+        let Some(wish) = &self.wish else { return Ok(()) };
+        let certificate = certificate::obtain(&remote, wish, certificate::LONG_WAIT).await?;
+        let with_it = Remote::with_certificate(
+            &self.server,
+            self.authority.as_deref(),
+            &certificate.pem,
+            &certificate.key,
+        )?;
+        if !with_it.whoami().await.is_ok_and(|user| user.name == self.user) {
+            return Err("the gateway does not accept the new certificate; its authentication.x509.clientCAFile must hold the \
+                signer's CA, and no proxy before it may end TLS".into());
         }
+        self.certificate = Some(certificate);
+        Ok(())
     }
 
     async fn revoke(&self) -> Result<(), Failure> {

@@ -1,4 +1,4 @@
-//! The file that holds a signed-in user's token, and how to get another.
+//! The file that holds a signed-in user's credentials, and how to get new ones.
 
 use std::fs::File;
 use std::path::Path;
@@ -21,6 +21,27 @@ pub struct Session {
     pub user: String,
     /// `None` after a logout.
     pub token: Option<Token>,
+    /// If set, kubectl gets a certificate in place of the token.
+    pub wish: Option<Wish>,
+    pub certificate: Option<Certificate>,
+}
+
+/// What certificates to ask for.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Wish {
+    pub signer_name: String,
+    pub seconds: Option<u32>,
+}
+
+/// Its times are in Unix seconds, by this machine's clock.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub pem: String,
+    pub key: String,
+    pub renew_at: i64,
+    pub expires: i64,
 }
 
 #[derive(Serialize, Deserialize)]

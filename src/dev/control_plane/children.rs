@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use tokio::process::{Child, Command};
 
-use super::flags::Flags;
 use super::process_group::{ProcessGroup, ask_to_stop};
 use crate::dev::folder::Folder;
 use crate::dev::{DevError, tools};
+use crate::manifests::flags::Flags;
 
 const MAX_RESTARTS: u32 = 3;
 const STOP_GRACE: Duration = Duration::from_secs(5);

@@ -1,14 +1,12 @@
 //! A Kubernetes control plane on loopback, with the gateway as its front proxy.
 
 mod children;
-mod flags;
 mod process_group;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 pub use children::Children;
-use flags::Pki;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
@@ -20,6 +18,7 @@ use super::session::Session;
 use super::tools::{self, Version};
 use super::wait::until_ready;
 use super::{DevError, samples};
+use crate::manifests::flags::{self, Pki};
 use crate::pki::layout;
 
 const ETCD: &str = "etcd";
@@ -93,9 +92,10 @@ impl ControlPlane {
         children: &mut Children,
     ) -> Result<SocketAddr, DevError> {
         let address = Reserved::any()?.release();
-        let mut flags = flags::api_server(Pki(pki::FOLDER), minor_version, address, etcd)
-            // A loopback address is not a valid endpoint of the `kubernetes` Service.
-            .with("endpoint-reconciler-type", "none");
+        let mut flags =
+            flags::api_server(Pki(pki::FOLDER), minor_version, address, &[format!("https://{etcd}")])
+                // A loopback address is not a valid endpoint of the `kubernetes` Service.
+                .with("endpoint-reconciler-type", "none");
         if minor_version >= 27 {
             // Or an open watch would hold up its exit for a minute.
             flags = flags.with("shutdown-watch-termination-grace-period", "1s");

@@ -1,5 +1,5 @@
-//! The flags of etcd, kube-apiserver and kube-controller-manager, as a pure function of where
-//! things are. They hold for any cluster; a caller adds those of its own setting.
+//! The flags of a control plane's programs, as a pure function of where things are. They hold for
+//! any cluster; a caller adds those of its own setting.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -9,20 +9,42 @@ use crate::config::RequestHeader;
 use crate::pki::layout::{self, Profile};
 
 pub const SERVICE_ACCOUNT_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
-const SERVICE_SUBNET: &str = "10.96.0.0/12";
+pub const SERVICE_SUBNET: &str = "10.96.0.0/12";
 
 #[derive(Clone, Debug, Default)]
-pub struct Flags(BTreeMap<&'static str, String>);
+pub struct Flags(BTreeMap<String, Vec<String>>);
 
 impl Flags {
     /// Sets a flag, replacing any earlier value.
-    pub fn with(mut self, name: &'static str, value: impl Display) -> Self {
-        self.0.insert(name, value.to_string());
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        self.0.insert(name.to_owned(), vec![value.to_string()]);
         self
     }
 
+    pub fn without(mut self, name: &str) -> Self {
+        self.0.remove(name);
+        self
+    }
+
+    /// They replace earlier values, but not each other.
+    pub fn overridden_by(mut self, extra: &[(String, String)]) -> Self {
+        self.0.retain(|name, _| extra.iter().all(|(other, _)| name != other));
+        extra.iter().for_each(|(name, value)| self.0.entry(name.clone()).or_default().push(value.clone()));
+        self
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .flat_map(|(name, values)| values.iter().map(move |value| (name.as_str(), value.as_str())))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.last().map(String::as_str)
+    }
+
     pub fn arguments(&self) -> Vec<String> {
-        self.0.iter().map(|(name, value)| format!("--{name}={value}")).collect()
+        self.iter().map(|(name, value)| format!("--{name}={value}")).collect()
     }
 }
 
@@ -35,11 +57,11 @@ impl Pki<'_> {
         format!("{}/{name}", self.0)
     }
 
-    fn certificate(self, profile: Profile) -> String {
+    pub fn certificate(self, profile: Profile) -> String {
         self.file(&profile.certificate_name())
     }
 
-    fn key(self, profile: Profile) -> String {
+    pub fn key(self, profile: Profile) -> String {
         self.file(&profile.key_name())
     }
 }
@@ -67,7 +89,7 @@ pub fn etcd(pki: Pki, data_folder: &str, clients: SocketAddr, peers: SocketAddr)
 }
 
 /// An API server that believes the identity headers of the holder of `front-proxy-client`.
-pub fn api_server(pki: Pki, minor_version: u32, address: SocketAddr, etcd: SocketAddr) -> Flags {
+pub fn api_server(pki: Pki, minor_version: u32, address: SocketAddr, etcd_urls: &[String]) -> Flags {
     let headers = RequestHeader::default();
     let flags = Flags::default()
         .with("bind-address", address.ip())
@@ -81,7 +103,7 @@ pub fn api_server(pki: Pki, minor_version: u32, address: SocketAddr, etcd: Socke
         .with("enable-bootstrap-token-auth", true)
         .with("allow-privileged", true)
         .with("service-cluster-ip-range", SERVICE_SUBNET)
-        .with("etcd-servers", format!("https://{etcd}"))
+        .with("etcd-servers", etcd_urls.join(","))
         .with("etcd-cafile", pki.certificate(layout::ETCD_CA))
         .with("etcd-certfile", pki.certificate(layout::ETCD_CLIENT))
         .with("etcd-keyfile", pki.key(layout::ETCD_CLIENT))
@@ -114,6 +136,10 @@ pub fn controller_manager(pki: Pki, kubeconfig: &str) -> Flags {
         .with("cluster-signing-key-file", pki.key(layout::CLUSTER_CA))
 }
 
+pub fn scheduler(kubeconfig: &str) -> Flags {
+    Flags::default().with("kubeconfig", kubeconfig).with("bind-address", "127.0.0.1")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,7 +148,7 @@ mod tests {
     fn only_an_api_server_that_knows_the_uid_header_is_given_it() {
         let address = "127.0.0.1:6443".parse().unwrap();
         let flag = "--requestheader-uid-headers=X-Remote-Uid".to_owned();
-        let has_flag = |minor| api_server(Pki("pki"), minor, address, address).arguments().contains(&flag);
+        let has_flag = |minor| api_server(Pki("pki"), minor, address, &[]).arguments().contains(&flag);
         assert_eq!([32, 33].map(has_flag), [false, true]);
     }
 }

@@ -1,0 +1,94 @@
+//! When each request is next to be looked at. It holds names, not requests, which anyone can make large.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use crate::cluster::Change;
+
+#[derive(Deserialize)]
+pub struct Listed {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    resource_version: String,
+}
+
+#[derive(Clone)]
+pub struct Item {
+    pub name: String,
+    pub version: String,
+    /// When this version was first seen.
+    pub since: Instant,
+    pub visits: u32,
+    /// `None` during a visit.
+    due: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    items: Mutex<HashMap<String, Item>>,
+    changed: Notify,
+}
+
+impl Agenda {
+    pub fn apply(&self, change: Change<Listed>) {
+        let mut items = self.items.lock();
+        let put = |known: Option<Item>, Metadata { name, resource_version: version }| {
+            let (known, now) = (known.filter(|known| known.version == version), Instant::now());
+            self.changed.notify_one();
+            (name.clone(), known.unwrap_or(Item { name, version, since: now, visits: 0, due: Some(now) }))
+        };
+        match change {
+            Change::Reset(all) => {
+                *items = all
+                    .into_iter()
+                    .map(|listed| put(items.remove(&listed.metadata.name), listed.metadata))
+                    .collect();
+            }
+            Change::Put(Listed { metadata }) => {
+                let known = items.remove(&metadata.name);
+                items.extend([put(known, metadata)]);
+            }
+            Change::Delete(listed) => drop(items.remove(&listed.metadata.name)),
+        }
+    }
+
+    /// Those that have changed come before those that are only tried again.
+    pub async fn next(&self) -> Item {
+        loop {
+            let now = Instant::now();
+            let wake = {
+                let mut items = self.items.lock();
+                let due = items.values_mut().filter(|item| item.due.is_some_and(|due| due <= now));
+                if let Some(item) = due.min_by_key(|item| (item.visits > 0, item.due)) {
+                    item.due = None;
+                    return item.clone();
+                }
+                items.values().filter_map(|item| item.due).min()
+            };
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = sleep_until(wake.unwrap_or(now)), if wake.is_some() => {}
+            }
+        }
+    }
+
+    /// A newer version has a turn of its own.
+    pub fn again(&self, visited: &Item, after: Duration) {
+        if let Some(item) =
+            self.items.lock().get_mut(&visited.name).filter(|item| item.version == visited.version)
+        {
+            item.visits = item.visits.saturating_add(1);
+            item.due = Some(Instant::now() + after);
+        }
+    }
+}
