@@ -13,7 +13,7 @@ rules:
 - apiGroups: [certificates.k8s.io]
   resources: [signers]
   verbs: [approve, sign]
-  # The signerName. With kubeletClients, add kubernetes.io/kube-apiserver-client-kubelet.
+  # The signerName.
   resourceNames: [propylon.internal/client]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

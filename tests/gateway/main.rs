@@ -26,6 +26,7 @@ mod flow_control;
 mod forwarding;
 mod identity_headers;
 mod impersonation;
+mod issuing;
 mod limits;
 mod load_balancers;
 mod load_test;

@@ -26,6 +26,22 @@ fn annotate(writer: &Writer, annotations: Value, expected: Value) {
     });
 }
 
+#[test]
+#[ignore = "needs a control plane"]
+fn a_selector_that_takes_too_many_changes_is_refused() {
+    let cluster = Cluster::shared();
+    let gateway = gateway(&cluster, Mode::FrontProxy);
+    let writer = Writer::new(&cluster, &gateway);
+    let pairs: Vec<String> = (0..101).map(|index| format!("key{index}=a")).collect();
+    writer.mark_namespace(json!({"annotations": {ANNOTATION: pairs.join(",")}}));
+    let pod = pod("app", json!({"nodeSelector": {"disk": "ssd"}}));
+    let refusal = eventually("the gateway knows of the annotation", || {
+        Some(writer.client.post(&writer.path("pods?dryRun=All"), &pod).send())
+            .filter(|reply| reply.status != 201)
+    });
+    assert!(refusal.refused_by_gateway(400).contains("more than 100 changes"));
+}
+
 fn the_selector_is_merged_or_a_conflict_refused_in_every_encoding(mode: Mode) {
     let cluster = Cluster::shared();
     let gateway = gateway(&cluster, mode);

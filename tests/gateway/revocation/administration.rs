@@ -4,6 +4,11 @@ use super::endings::Office;
 use super::{assert_delivers, last_words, watch};
 use crate::support::*;
 
+on_both_stores!(
+    streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows,
+    kubectl_finds_locks_in_both_discoveries_and_manages_them
+);
+
 const LOCKS: &str = "/apis/access.propylon.internal/v1/userlocks";
 const STREAMS: &str = "/apis/access.propylon.internal/v1/streams";
 
@@ -13,13 +18,12 @@ fn streams_of(admin: &Kubectl, user: &str) -> Vec<Value> {
     list["items"].as_array().unwrap().clone()
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows() {
+fn streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows(backend: Backend) {
     let cluster = Cluster::shared();
+    let shelf = Shelf::new(&cluster, backend);
     let ((namespace, user), operator) = (cluster.tenant(), unique("operator"));
-    let own_prefix = json!({"store": {"etcd": {"prefix": unique("/fleet")}}});
-    let [here, mut there] = [(); 2].map(|()| cluster.gateway(Mode::FrontProxy, own_prefix.clone()));
+
+    let [here, mut there] = [(); 2].map(|()| cluster.gateway(Mode::FrontProxy, shelf.patch()));
     let (credential, admin) = (Credential::user(&user, &[]), here.kubectl(&Credential::user(&operator, &[])));
     let mut local = watch(&here.client(&credential), &namespace);
     assert!(admin.propylon("streams list", 1).contains("cannot list resource \"streams\""));
@@ -59,8 +63,8 @@ fn streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows() {
     assert!(admin.propylon(&format!("streams kill {name}"), 1).contains("not found"));
     assert_delivers(&cluster, &namespace, &mut local);
 
-    let mut leaver =
-        cluster.gateway(Mode::FrontProxy, patched(own_prefix, json!({"serving": {"shutdownDelay": "0s"}})));
+    let mut leaver = cluster
+        .gateway(Mode::FrontProxy, patched(shelf.patch(), json!({"serving": {"shutdownDelay": "0s"}})));
     let passing = watch(&leaver.client(&credential), &namespace);
     until("the third replica is known", || streams_of(&admin, &user).len() == 2);
     drop(passing);
@@ -75,11 +79,10 @@ fn streams_are_listed_and_ended_across_replicas_by_those_whom_rbac_allows() {
     last_words(local, 403);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn kubectl_finds_locks_in_both_discoveries_and_manages_them() {
+fn kubectl_finds_locks_in_both_discoveries_and_manages_them(backend: Backend) {
     let (cluster, user) = (Cluster::shared(), unique("user"));
-    let gateway = cluster.gateway(Mode::FrontProxy, json!({}));
+    let shelf = Shelf::new(&cluster, backend);
+    let gateway = cluster.gateway(Mode::FrontProxy, shelf.patch());
     let root = Credential::user("root", &["system:masters"]);
     let (admin, locked) = (gateway.kubectl(&root), gateway.client(&Credential::user(&user, &[])));
     let legacy = gateway.client(&root).get("/apis").send().ok().text();

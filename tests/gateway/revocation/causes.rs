@@ -7,6 +7,8 @@ use super::{assert_delivers, last_words, watch, without_timers};
 use crate::support::revoking::RevokingAuthority;
 use crate::support::*;
 
+on_both_stores!(a_token_deleted_in_the_store, a_user_deleted_in_the_store, a_membership_removed);
+
 const REVOKED: &str = "expired or been revoked";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
@@ -25,14 +27,19 @@ impl<'c> Scene<'c> {
         let namespace = cluster.namespace();
         let user = user(&namespace);
         let binding = cluster.grant(&user, &namespace, &[rule("*", "", "*")]);
-        let patch = patched(without_timers(), patch);
-        let gateways =
-            [Mode::FrontProxy, Mode::Impersonation].map(|mode| cluster.gateway(mode, patch.clone()));
+
+        let gateways = [Mode::FrontProxy, Mode::Impersonation].map(|mode| {
+            Gateway::start(&patched(patched(cluster.config(mode), without_timers()), patch.clone()))
+        });
         Self { cluster, gateways, namespace, user, binding }
     }
 
     fn of_person(cluster: &'c Cluster) -> Self {
         Self::new(cluster, |_| unique("user"), json!({}))
+    }
+
+    fn over(cluster: &'c Cluster, shelf: &Shelf) -> Self {
+        Self::new(cluster, |_| unique("user"), shelf.patch())
     }
 
     fn revokes(
@@ -78,8 +85,8 @@ impl<'c> Scene<'c> {
         Credential::user(&self.user, &[])
     }
 
-    fn oauth_token(&self) -> (Credential, String) {
-        let registry = Registry(&self.cluster.etcd, Encoding::Protobuf);
+    fn oauth_token(&self, shelf: &Shelf) -> (Credential, String) {
+        let registry = Registry(shelf, Encoding::Protobuf);
         let token = registry.token(&self.user, &registry.user(&self.user), 0, json!({}));
         (Credential::Token(token.secret), token.key)
     }
@@ -93,33 +100,30 @@ impl<'c> Scene<'c> {
     }
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_token_deleted_in_etcd() {
+fn a_token_deleted_in_the_store(backend: Backend) {
     let cluster = Cluster::shared();
-    let scene = Scene::of_person(&cluster);
-    let (token, key) = scene.oauth_token();
-    scene.revokes(&token, None, (401, REVOKED), || cluster.etcd.delete(&key));
+    let shelf = Shelf::new(&cluster, backend);
+    let scene = Scene::over(&cluster, &shelf);
+    let (token, key) = scene.oauth_token(&shelf);
+    scene.revokes(&token, None, (401, REVOKED), || shelf.delete(&key));
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_user_deleted_in_etcd() {
+fn a_user_deleted_in_the_store(backend: Backend) {
     let cluster = Cluster::shared();
-    let scene = Scene::of_person(&cluster);
+    let shelf = Shelf::new(&cluster, backend);
+    let scene = Scene::over(&cluster, &shelf);
     let key = format!("/openshift.io/users/{}", scene.user);
-    scene.revokes(&scene.oauth_token().0, None, (401, REVOKED), || cluster.etcd.delete(&key));
+    scene.revokes(&scene.oauth_token(&shelf).0, None, (401, REVOKED), || shelf.delete(&key));
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_membership_removed() {
+fn a_membership_removed(backend: Backend) {
     let cluster = Cluster::shared();
+    let shelf = Shelf::new(&cluster, backend);
     let (scene, group, registry) =
-        (Scene::of_person(&cluster), unique("group"), Registry(&cluster.etcd, Encoding::Json));
+        (Scene::over(&cluster, &shelf), unique("group"), Registry(&shelf, Encoding::Json));
     registry.group(&group, &[&scene.user]);
     scene.bind_to(json!({"kind": "Group", "name": group}));
-    scene.revokes(&scene.oauth_token().0, None, (403, "cannot watch"), || {
+    scene.revokes(&scene.oauth_token(&shelf).0, None, (403, "cannot watch"), || {
         registry.group(&group, &["another"])
     });
 }

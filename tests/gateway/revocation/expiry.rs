@@ -4,6 +4,8 @@ use super::{assert_delivers, last_words, watch};
 use crate::support::issuer::Issuer;
 use crate::support::*;
 
+on_both_stores!(an_open_stream_keeps_its_token_from_timing_out_but_not_from_expiring);
+
 /// Long enough to open a few streams on a busy machine.
 const LIFE: i64 = 6;
 
@@ -65,14 +67,14 @@ fn a_shell_that_outlived_its_credential_can_still_be_revoked() {
     assert_closed_by_policy(by_token);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn an_open_stream_keeps_its_token_from_timing_out_but_not_from_expiring() {
+fn an_open_stream_keeps_its_token_from_timing_out_but_not_from_expiring(backend: Backend) {
     let cluster = Cluster::shared();
-    let ((namespace, user), registry) = (cluster.tenant(), Registry(&cluster.etcd, Encoding::Json));
+    let shelf = Shelf::new(&cluster, backend);
+    let ((namespace, user), registry) = (cluster.tenant(), Registry(&shelf, Encoding::Json));
     cluster.pod(&namespace, "web");
     let window = json!({"authentication": {"oauthTokens": {"inactivityTimeout": format!("{LIFE}s")}}});
-    let (gateway, uid) = (cluster.gateway(Mode::FrontProxy, window), registry.user(&user));
+    let (gateway, uid) =
+        (cluster.gateway(Mode::FrontProxy, patched(shelf.patch(), window)), registry.user(&user));
     let busy = registry.token(&user, &uid, 0, json!({"inactivityTimeoutSeconds": LIFE}));
     let mut kept_alive = watch(&gateway.bearer(&busy.secret), &namespace);
     let idle = registry.token(&user, &uid, 0, json!({"inactivityTimeoutSeconds": LIFE}));

@@ -4,14 +4,15 @@ use super::oc::Oc;
 use super::site::Plan;
 use crate::support::*;
 
+on_both_stores!(kubectl_gets_applies_and_deletes_users_and_groups);
+
 const USERS: &str = "/apis/user.openshift.io/v1";
 const TOKENS: &str = "/apis/oauth.openshift.io/v1";
 
-#[test]
-#[ignore = "needs a control plane and oc"]
-fn kubectl_gets_applies_and_deletes_users_and_groups() {
+fn kubectl_gets_applies_and_deletes_users_and_groups(backend: Backend) {
     let cluster = Cluster::shared();
-    let site = Plan::on(&cluster, &["ann", "bob"]).start();
+    let shelf = Shelf::new(&cluster, backend);
+    let site = Plan::over(&cluster, &shelf, &["ann", "bob"]).start();
     let (root, ann) = (site.root(), site.sign_in("ann"));
     let resources = root.ok("api-resources -o name");
     for name in [
@@ -68,11 +69,7 @@ fn kubectl_gets_applies_and_deletes_users_and_groups() {
     site.until_revoked(&bob);
 
     let old = json!({"apiVersion": "user.openshift.io/v1", "kind": "Group", "metadata": {"name": "old"}, "users": ["ann"]});
-    cluster.etcd.put(
-        &format!("{}/groups/old", site.prefix()),
-        &Registry(&cluster.etcd, Encoding::Protobuf).encode(&old),
-        None,
-    );
+    shelf.keep("/openshift.io/groups/old", &Registry(&shelf, Encoding::Protobuf).encode(&old), None);
     assert!(root.ok("get group old").contains("ann"));
     assert!(root.fails("delete user ann").contains("in protobuf"));
     root.ok("delete -f group.json");

@@ -6,6 +6,11 @@ use std::path::Path;
 use super::site::Plan;
 use crate::support::*;
 
+on_both_stores!(
+    an_embedded_store_moves_to_a_shared_one_whole,
+    a_store_of_a_newer_format_is_refused_by_name_and_left_alone
+);
+
 /// `format-1.jsonl` holds this token of `ann`'s, which never expires.
 const OLD_TOKEN: &str = "sha256~AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
@@ -19,11 +24,10 @@ fn store(action: &str, config: &Value, file: &Path, code: i32) -> String {
     output.stderr
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn an_embedded_store_moves_to_etcd_whole() {
+fn an_embedded_store_moves_to_a_shared_one_whole(backend: Backend) {
     let (cluster, upstream, file) =
         (Cluster::shared(), StandIn::start(Mode::Plain), Folder::new("backup").join("store.jsonl"));
+    let shelf = Shelf::new(&cluster, backend);
     let mut old = Plan::before(&upstream, &["ann"]).start();
     let token = old.sign_in("ann");
     old.root().propylon("group create dev ann", 0);
@@ -33,7 +37,7 @@ fn an_embedded_store_moves_to_etcd_whole() {
     assert_eq!(store("export", &old.plan.config, &file, 0), "Exported 5 objects.\n");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 
-    let new = Plan::on(&cluster, &["ann"]).start();
+    let new = Plan::over(&cluster, &shelf, &["ann"]).start();
     assert!(store("import --without-tokens", &new.plan.config, &file, 0).starts_with("Imported 4 objects"));
     assert!(new.user_of(&token).is_null());
     assert!(store("import", &new.plan.config, &file, 0).starts_with("Imported 1 objects, and left out 4"));
@@ -41,8 +45,7 @@ fn an_embedded_store_moves_to_etcd_whole() {
     assert_eq!(new.groups_of(&token), ["dev"]);
     assert_eq!(new.user_of(&new.sign_in("ann"))["metadata"]["uid"], new.user_of(&token)["metadata"]["uid"]);
     new.client(&Credential::user("mallory", &[])).whoami().send().refused(403);
-    let stored = cluster.etcd.dump(&format!("{}/oauth/accesstokens", new.prefix()));
-    assert!(stored.iter().all(|(key, _)| cluster.etcd.get(key).lease.is_some()));
+    assert!(matches!(shelf.dump("/openshift.io/oauth/accesstokens")[..], [(.., true), (.., true)]));
 }
 
 #[test]
@@ -81,18 +84,18 @@ fn the_first_formats_export_opens_however_it_was_saved_and_a_damaged_one_changes
     );
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_store_of_a_newer_format_is_refused_by_name_and_left_alone() {
+fn a_store_of_a_newer_format_is_refused_by_name_and_left_alone(backend: Backend) {
     let cluster = Cluster::shared();
-    let site = Plan::on(&cluster, &["ann"]).with(json!({"upstream": {"maxStaleness": "1s"}})).start();
-    let (token, key) = (site.sign_in("ann"), format!("{}/propylon/meta/format", site.prefix()));
-    assert_eq!(cluster.etcd.get(&key).value, b"1");
-    cluster.etcd.put(&key, b"2", None);
+    let shelf = Shelf::new(&cluster, backend);
+    let site =
+        Plan::over(&cluster, &shelf, &["ann"]).with(json!({"upstream": {"maxStaleness": "1s"}})).start();
+    let (token, key) = (site.sign_in("ann"), "/openshift.io/propylon/meta/format");
+    assert_eq!(shelf.dump(key)[0].1, "1");
+    shelf.keep(key, b"2", None);
     const REFUSAL: &str = "the store format is 2, and this Propylon reads format 1";
     until("it is not ready", || site.admin.get("/readyz").send().text().contains(REFUSAL));
     site.bearer(&token).whoami().send().refused(503);
     assert_eq!(site.try_password("", "ann", &super::site::password("ann")).status, 503);
     assert!(store("export", &site.plan.config, &Folder::new("backup").join("out"), 1).contains(REFUSAL));
-    assert_eq!(cluster.etcd.get(&key).value, b"2");
+    assert_eq!(shelf.dump(key)[0].1, "2");
 }

@@ -8,6 +8,11 @@ use super::visitor::{Visitor, post_form};
 use crate::support::browser::Browser;
 use crate::support::*;
 
+on_both_stores!(
+    a_login_adds_a_context_whose_token_only_its_owner_can_read,
+    kubectl_signs_in_again_when_the_token_has_ended_but_only_as_the_same_user
+);
+
 fn login(terminal: &Kubectl, site: &Site, flags: &str) -> Process {
     let line =
         format!("login {} --certificate-authority {} {flags}", site.address, pki().cluster.file.display());
@@ -39,11 +44,10 @@ fn announced_url(process: &mut Process) -> String {
     })
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_login_adds_a_context_whose_token_only_its_owner_can_read() {
+fn a_login_adds_a_context_whose_token_only_its_owner_can_read(backend: Backend) {
     let cluster = Cluster::shared();
-    let site = Plan::on(&cluster, &["ann"]).start();
+    let shelf = Shelf::new(&cluster, backend);
+    let site = Plan::over(&cluster, &shelf, &["ann"]).start();
     let terminal = site.kubectl(&Credential::user("other", &[]));
     let kubeconfig = || std::fs::read_to_string(terminal.home.join("kubeconfig")).unwrap();
     let before = kubeconfig();
@@ -75,11 +79,10 @@ fn a_login_adds_a_context_whose_token_only_its_owner_can_read() {
     assert_eq!(kubeconfig(), "users: [token: secret\n");
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn kubectl_signs_in_again_when_the_token_has_ended_but_only_as_the_same_user() {
+fn kubectl_signs_in_again_when_the_token_has_ended_but_only_as_the_same_user(backend: Backend) {
     let cluster = Cluster::shared();
-    let site = Plan::on(&cluster, &["ann", "bob"]).start();
+    let shelf = Shelf::new(&cluster, backend);
+    let site = Plan::over(&cluster, &shelf, &["ann", "bob"]).start();
     let terminal = site.kubectl(&Credential::None);
     let approve = |mut waiting: Process, user| {
         let mut visitor = Visitor::default();

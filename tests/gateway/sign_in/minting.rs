@@ -3,6 +3,12 @@
 use super::site::{Plan, Site};
 use crate::support::*;
 
+on_both_stores!(
+    a_minted_token_is_no_wider_and_no_longer_lived_than_its_parent_and_dies_with_it,
+    a_robots_token_takes_a_grant_and_outlives_its_creator,
+    lists_show_last_use_and_dead_tokens_leave_both_stores
+);
+
 fn holder(site: &Site, token: &str) -> Kubectl {
     site.kubectl(&Credential::Token(token.to_owned()))
 }
@@ -16,13 +22,12 @@ fn minted(terminal: &Kubectl, flags: &str) -> Value {
     serde_json::from_str(&mint(terminal, &format!("-o json {flags}"))).unwrap()
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_minted_token_is_no_wider_and_no_longer_lived_than_its_parent_and_dies_with_it() {
+fn a_minted_token_is_no_wider_and_no_longer_lived_than_its_parent_and_dies_with_it(backend: Backend) {
     let cluster = Cluster::shared();
+    let shelf = Shelf::new(&cluster, backend);
     let ((namespace, user), role) =
         (cluster.tenant(), cluster.cluster_role(&[rule("list watch", "", "configmaps")]));
-    let site = Plan::on(&cluster, &[&user]).start();
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     let (parent, scope) = (site.sign_in(&user), format!("role:{role}:{namespace}"));
     let child = minted(&holder(&site, &parent), &format!("--scope role:{role}:* --scope user:info --ttl 1h"));
     let childs = holder(&site, child["status"]["token"].as_str().unwrap());
@@ -56,11 +61,10 @@ fn a_minted_token_is_no_wider_and_no_longer_lived_than_its_parent_and_dies_with_
     assert!(!site.log().contains(&parent));
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_robots_token_takes_a_grant_and_outlives_its_creator() {
+fn a_robots_token_takes_a_grant_and_outlives_its_creator(backend: Backend) {
     let (cluster, user, robot) = (Cluster::shared(), unique("user"), unique("ci"));
-    let site = Plan::on(&cluster, &[&user]).start();
+    let shelf = Shelf::new(&cluster, backend);
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     let (creator, create) = (holder(&site, &site.sign_in(&user)), format!("token create --robot {robot}"));
     assert!(creator.propylon(&create, 1).contains("cannot create resource \"robottokens\""));
     let right =
@@ -91,14 +95,13 @@ fn a_robots_token_takes_a_grant_and_outlives_its_creator() {
     site.until_revoked(&token);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn lists_show_last_use_and_dead_tokens_leave_both_stores() {
+fn lists_show_last_use_and_dead_tokens_leave_both_stores(backend: Backend) {
     let (cluster, upstream) = (Cluster::shared(), StandIn::start(Mode::Plain));
+    let shelf = Shelf::new(&cluster, backend);
     let often = json!({"oauth": {"recheckInterval": "1s"}});
-    let [embedded, on_etcd] = [Plan::before(&upstream, &["ann"]), Plan::on(&cluster, &["ann"])]
+    let [embedded, shared] = [Plan::before(&upstream, &["ann"]), Plan::over(&cluster, &shelf, &["ann"])]
         .map(|plan| plan.with(often.clone()).start());
-    for site in [&embedded, &on_etcd] {
+    for site in [&embedded, &shared] {
         let ann = holder(site, &site.sign_in("ann"));
         let [used, unused, brief] = ["1h", "1h", "1s"].map(|ttl| minted(&ann, &format!("--ttl {ttl}")));
         let stored = |token: &Value| {
@@ -119,7 +122,7 @@ fn lists_show_last_use_and_dead_tokens_leave_both_stores() {
 
     // One that timed out long ago, and has no lease to remove it.
     let lapsed = json!({"metadata": {"creationTimestamp": "2020-01-01T00:00:00Z"}, "userName": "ann", "inactivityTimeoutSeconds": 300});
-    let tokens = format!("{}/oauth/accesstokens", on_etcd.prefix());
-    cluster.etcd.put(&format!("{tokens}/sha256~lapsed"), lapsed.to_string().as_bytes(), None);
-    until("it is swept", || cluster.etcd.dump(&tokens).len() == 3);
+    let tokens = "/openshift.io/oauth/accesstokens";
+    shelf.keep(&format!("{tokens}/sha256~lapsed"), lapsed.to_string().as_bytes(), None);
+    until("it is swept", || shelf.dump(tokens).len() == 3);
 }

@@ -6,6 +6,11 @@ use super::site::{Plan, Site, password};
 use crate::support::browser::Browser;
 use crate::support::*;
 
+on_both_stores!(
+    a_password_login_and_all_that_follows,
+    a_user_with_no_project_signs_in_by_password_or_in_a_browser
+);
+
 /// With an empty kubeconfig.
 pub struct Oc(Kubectl);
 
@@ -38,15 +43,14 @@ impl Oc {
     }
 }
 
-#[test]
-#[ignore = "needs a control plane and oc"]
-fn a_password_login_and_all_that_follows() {
+fn a_password_login_and_all_that_follows(backend: Backend) {
     let (cluster, user) = (Cluster::shared(), unique("user"));
+    let shelf = Shelf::new(&cluster, backend);
     let [first, second, hidden] = [(); 3].map(|()| cluster.namespace());
     for namespace in [&first, &second] {
         cluster.grant(&user, namespace, &[rule("get list", "", "namespaces configmaps")]);
     }
-    let site = Plan::on(&cluster, &[&user]).start();
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     let oc = Oc::new(&site);
     assert!(oc.run(&Oc::login_line(&site, &format!("-u {user} -p wrong")), 1).contains("401"));
     let greeting = oc.run(&Oc::login_line(&site, &format!("-u {user} -p {}", password(&user))), 0);
@@ -82,11 +86,10 @@ fn a_password_login_and_all_that_follows() {
     );
 }
 
-#[test]
-#[ignore = "needs a control plane, oc and Chromium"]
-fn a_user_with_no_project_signs_in_by_password_or_in_a_browser() {
+fn a_user_with_no_project_signs_in_by_password_or_in_a_browser(backend: Backend) {
     let (cluster, user, mut browser) = (Cluster::shared(), unique("user"), Browser::start());
-    let site = Plan::on(&cluster, &[&user]).start();
+    let shelf = Shelf::new(&cluster, backend);
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     let greeting =
         Oc::new(&site).run(&Oc::login_line(&site, &format!("-u {user} -p {}", password(&user))), 0);
     assert!(

@@ -6,6 +6,8 @@ use crate::support::browser::Browser;
 use crate::support::provider::Provider;
 use crate::support::*;
 
+on_both_stores!(groups_follow_the_provider_and_a_disabled_account_loses_its_tokens);
+
 fn start(plan: Plan) -> (Site, Provider) {
     let provider = Provider::calling_back(Some(&format!("{}/oauth/callback/corp", plan.url())));
     let open_id = json!({
@@ -25,11 +27,10 @@ fn sign_in(browser: &mut Browser, site: &Site, user: &str) -> String {
     browser.submit(json!({}), "Continue")
 }
 
-#[test]
-#[ignore = "needs a control plane, Chromium and oidc-provider"]
-fn groups_follow_the_provider_and_a_disabled_account_loses_its_tokens() {
+fn groups_follow_the_provider_and_a_disabled_account_loses_its_tokens(backend: Backend) {
     let (cluster, mut browser) = (Cluster::shared(), Browser::start());
-    let (site, provider) = start(Plan::on(&cluster, &[]));
+    let shelf = Shelf::new(&cluster, backend);
+    let (site, provider) = start(Plan::over(&cluster, &shelf, &[]));
     // Both ask the provider again, which revokes a refresh token that is used twice.
     let _replica = site.replica();
     provider.set_groups("ann", &["dev", "system:masters"]);
@@ -39,7 +40,7 @@ fn groups_follow_the_provider_and_a_disabled_account_loses_its_tokens() {
     assert_eq!(site.kubectl(&Credential::Token(token.to_owned())).whoami("")["username"], "ann");
     until("her groups have arrived", || site.groups_of(token) == ["dev"]);
 
-    let identity = || cluster.etcd.dump(&format!("{}/useridentities", site.prefix())).remove(0).1;
+    let identity = || shelf.dump("/openshift.io/useridentities").remove(0).1;
     let sealed = || {
         serde_json::from_str::<Value>(&identity()).unwrap()["propylon"]["sealedRefreshToken"]
             .as_str()

@@ -3,6 +3,11 @@
 use super::site::{Plan, password};
 use crate::support::*;
 
+on_both_stores!(
+    the_list_is_what_the_api_server_would_let_the_user_get_narrowed_by_scopes,
+    a_watch_follows_bindings_groups_and_namespaces_and_is_revoked_like_any_other
+);
+
 const PROJECTS: &str = "/apis/project.openshift.io/v1/projects";
 
 fn names(client: &Client) -> Vec<String> {
@@ -19,10 +24,9 @@ fn getting() -> Value {
     rule("get", "", "namespaces")
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn the_list_is_what_the_api_server_would_let_the_user_get_narrowed_by_scopes() {
+fn the_list_is_what_the_api_server_would_let_the_user_get_narrowed_by_scopes(backend: Backend) {
     let (cluster, user, group) = (Cluster::shared(), unique("user"), unique("group"));
+    let shelf = Shelf::new(&cluster, backend);
     let all = [(); 6].map(|()| cluster.namespace());
     let [bound, by_group, by_name, other_name, other_right, _unbound] = &all;
     let role = cluster.grant(&user, bound, &[getting()]).rsplit('/').next().unwrap().to_owned();
@@ -37,7 +41,7 @@ fn the_list_is_what_the_api_server_would_let_the_user_get_narrowed_by_scopes() {
         .patch(&format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{misnamed}"), &elsewhere)
         .send()
         .ok();
-    let site = Plan::on(&cluster, &[&user]).start();
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     site.root().propylon(&format!("group create {group} {user}"), 0);
 
     let (client, direct) =
@@ -76,10 +80,9 @@ fn the_list_is_what_the_api_server_would_let_the_user_get_narrowed_by_scopes() {
     assert_eq!(site.kubectl(&Credential::user(&user, &[])).ok("auth can-i list projects"), "yes\n");
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_watch_follows_bindings_groups_and_namespaces_and_is_revoked_like_any_other() {
+fn a_watch_follows_bindings_groups_and_namespaces_and_is_revoked_like_any_other(backend: Backend) {
     let (cluster, user, group) = (Cluster::shared(), unique("user"), unique("group"));
+    let shelf = Shelf::new(&cluster, backend);
     let [first, second, third] = [(); 3].map(|()| cluster.namespace());
     let first_binding = cluster.grant(&user, &first, &[getting()]);
     let groups_binding = cluster.grant("nobody", &third, &[getting()]);
@@ -88,7 +91,7 @@ fn a_watch_follows_bindings_groups_and_namespaces_and_is_revoked_like_any_other(
         .patch(&groups_binding, &json!({"subjects": [{"kind": "Group", "name": group}]}))
         .send()
         .ok();
-    let site = Plan::on(&cluster, &[&user]).start();
+    let site = Plan::over(&cluster, &shelf, &[&user]).start();
     let (token, root) = (site.sign_in(&user), site.root());
     let client = site.bearer(&token);
     let listed =

@@ -6,6 +6,8 @@ use super::site::{CHALLENGED, Plan, Site, password};
 use super::visitor::{Visitor, parameter, post_form};
 use crate::support::*;
 
+on_both_stores!(a_sign_in_moves_between_replicas_whose_codes_work_once_and_nothing_secret_is_kept);
+
 /// RFC 7636's own example.
 const VERIFIER: &str = "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk";
 const PKCE: &str = "code_challenge=E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM&code_challenge_method=S256";
@@ -118,11 +120,10 @@ fn a_code_takes_its_client_redirect_and_verifier_and_a_replay_revokes_its_token(
     site.until_revoked(&token);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_sign_in_moves_between_replicas_whose_codes_work_once_and_nothing_secret_is_kept() {
+fn a_sign_in_moves_between_replicas_whose_codes_work_once_and_nothing_secret_is_kept(backend: Backend) {
     let (cluster, (log, audited)) = (Cluster::shared(), AuditLog::at_level("RequestResponse", &[]));
-    let site = with_wiki(Plan::on(&cluster, &["ann"]).with(audited));
+    let shelf = Shelf::new(&cluster, backend);
+    let site = with_wiki(Plan::over(&cluster, &shelf, &["ann"]).with(audited));
     let (other, mut visitor) = (site.replica(), Visitor::default());
     let page = visitor.get(&site, &format!("{WIKI}&scope=user:info"));
     let consent = visitor.submit(&other, &page, &[("username", "ann"), ("password", &password("ann"))]);
@@ -158,8 +159,8 @@ fn a_sign_in_moves_between_replicas_whose_codes_work_once_and_nothing_secret_is_
     assert_eq!(winners.len(), 1);
     site.until_revoked(&winners[0]);
 
-    let stored = cluster.etcd.dump(site.prefix());
-    assert_eq!(stored.iter().filter(|(key, _)| key.contains("/accesstokens/")).count(), 2);
+    let stored = shelf.dump("");
+    assert_eq!(stored.iter().filter(|(key, ..)| key.contains("/accesstokens/")).count(), 2);
     until("the requests are audited", || !log.events("/oauth/token/display").is_empty());
     let kept = format!("{stored:?}{}{}{}", site.log(), other.log(), log.text());
     for secret in

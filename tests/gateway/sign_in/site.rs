@@ -37,13 +37,11 @@ impl Plan {
 
     /// With a part of the cluster's etcd to itself.
     pub fn on(cluster: &Cluster, users: &[&str]) -> Self {
-        Self::new(
-            patched(
-                cluster.config(Mode::FrontProxy),
-                json!({"store": {"etcd": {"prefix": unique("/site")}}}),
-            ),
-            users,
-        )
+        Self::over(cluster, &Shelf::new(cluster, Backend::Etcd), users)
+    }
+
+    pub fn over(cluster: &Cluster, shelf: &Shelf, users: &[&str]) -> Self {
+        Self::new(patched(cluster.config(Mode::FrontProxy), shelf.patch()), users)
     }
 
     /// With an embedded store.
@@ -85,10 +83,6 @@ impl Site {
     /// Another gateway with the same store and public URL.
     pub fn replica(&self) -> Gateway {
         Gateway::start(&patched(self.plan.config.clone(), json!({"serving": {"bindAddress": "127.0.0.1:0"}})))
-    }
-
-    pub fn prefix(&self) -> &str {
-        self.plan.config["store"]["etcd"]["prefix"].as_str().unwrap()
     }
 
     pub fn root(&self) -> Kubectl {

@@ -101,7 +101,11 @@ impl Cluster {
         let kubectl = self.kubectl();
         kubectl.home.write(file, std::fs::read(repository("deploy/rbac").join(file)).unwrap());
         kubectl.ok(&format!("apply -f {file}"));
-        self.wait_until_allowed(json!({"groups": [GATEWAY_GROUP], "resourceAttributes": granted}));
+        self.wait_until_gateway_may(granted);
+    }
+
+    pub fn wait_until_gateway_may(&self, attributes: Value) {
+        self.wait_until_allowed(json!({"groups": [GATEWAY_GROUP], "resourceAttributes": attributes}));
     }
 
     fn wait_until_allowed(&self, spec: Value) {

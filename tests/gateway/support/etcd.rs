@@ -74,8 +74,8 @@ impl Etcd {
         }
     }
 
-    /// Every key under `prefix`, with its value as text.
-    pub fn dump(&self, prefix: &str) -> Vec<(String, String)> {
+    /// Every key under `prefix`, with its value as text, and whether it has a lease.
+    pub fn dump(&self, prefix: &str) -> Vec<(String, String, bool)> {
         let range = json!({"key": BASE64_STANDARD.encode(format!("{prefix}/")), "range_end": BASE64_STANDARD.encode(format!("{prefix}0"))});
         let text = |value: &Value| {
             String::from_utf8_lossy(&BASE64_STANDARD.decode(value.as_str().unwrap()).unwrap()).into_owned()
@@ -85,7 +85,7 @@ impl Etcd {
             .as_array()
             .into_iter()
             .flatten()
-            .map(|pair| (text(&pair["key"]), text(&pair["value"])))
+            .map(|pair| (text(&pair["key"]), text(&pair["value"]), pair["lease"].is_string()))
             .collect()
     }
 

@@ -20,6 +20,7 @@ mod process;
 mod relay;
 mod reply;
 mod scratch;
+mod shelf;
 mod socket;
 mod spdy;
 mod stand_in;
@@ -48,7 +49,7 @@ pub use http::{Method, Version};
 pub use jwt::{ISSUER, SigningKey, account_claims, b64url, keys};
 pub use kubectl::{Kubectl, Transport};
 pub use load::{Load, size};
-pub use openshift::{Encoding, Registry};
+pub use openshift::{Encoding, Keeper, Registry};
 pub use pki::{Authority, Leaf, Subject, pem, pki};
 pub use port::Port;
 pub use process::{Process, command};
@@ -56,6 +57,7 @@ pub use relay::Relay;
 pub use reply::Reply;
 pub use scratch::{Folder, pattern, repository, unique};
 pub use serde_json::{Value, json};
+pub use shelf::{Backend, Shelf};
 pub use socket::{Socket, in_time};
 pub use stand_in::{StandIn, policy_grant, staff_certificate, staff_token};
 pub use wait::{PATIENCE, eventually, now, until};
@@ -80,3 +82,23 @@ macro_rules! in_both_modes {
     };
 }
 pub(crate) use in_both_modes;
+
+/// Makes two tests of each `fn(Backend)`, one for each store that replicas can share.
+macro_rules! on_both_stores {
+    ($($test:ident),+ $(,)?) => {
+        on_both_stores!(@ on_etcd Etcd $($test)+);
+        on_both_stores!(@ on_kubernetes Kubernetes $($test)+);
+    };
+    (@ $module:ident $backend:ident $($test:ident)+) => {
+        mod $module {
+            $(
+                #[test]
+                #[ignore = "needs a control plane"]
+                fn $test() {
+                    super::$test($crate::support::Backend::$backend);
+                }
+            )+
+        }
+    };
+}
+pub(crate) use on_both_stores;

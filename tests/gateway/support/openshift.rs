@@ -1,4 +1,4 @@
-//! Users, groups and tokens in etcd, as OpenShift stores them.
+//! Users, groups and tokens, as OpenShift stores them.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use prost::encoding::encode_varint;
@@ -15,7 +15,17 @@ pub enum Encoding {
     Protobuf,
 }
 
-pub struct Registry<'a>(pub &'a Etcd, pub Encoding);
+pub trait Keeper {
+    fn keep(&self, key: &str, value: &[u8], seconds: Option<i64>);
+}
+
+impl Keeper for Etcd {
+    fn keep(&self, key: &str, value: &[u8], seconds: Option<i64>) {
+        self.put(key, value, seconds.map(|seconds| self.lease(seconds)).as_deref());
+    }
+}
+
+pub struct Registry<'a>(pub &'a dyn Keeper, pub Encoding);
 
 pub struct Token {
     pub secret: String,
@@ -28,13 +38,13 @@ impl Registry<'_> {
     pub fn user(&self, name: &str) -> String {
         let uid = uuid::Uuid::new_v4().to_string();
         let user = json!({"apiVersion": "user.openshift.io/v1", "kind": "User", "metadata": {"name": name, "uid": uid}});
-        self.0.put(&format!("/openshift.io/users/{name}"), &self.encode(&user), None);
+        self.0.keep(&format!("/openshift.io/users/{name}"), &self.encode(&user), None);
         uid
     }
 
     pub fn group(&self, name: &str, users: &[&str]) {
         let group = json!({"apiVersion": "user.openshift.io/v1", "kind": "Group", "metadata": {"name": name}, "users": users});
-        self.0.put(&format!("/openshift.io/groups/{name}"), &self.encode(&group), None);
+        self.0.keep(&format!("/openshift.io/groups/{name}"), &self.encode(&group), None);
     }
 
     /// A day's unscoped token, made `age` seconds ago, with `patch` applied to its object.
@@ -57,7 +67,7 @@ impl Registry<'_> {
         });
         let (key, object) = (format!("/openshift.io/oauth/accesstokens/{name}"), patched(object, patch));
         // The lease outlasts any expiry, which is the gateway's to notice.
-        self.0.put(&key, &self.encode(&object), Some(&self.0.lease(86400)));
+        self.0.keep(&key, &self.encode(&object), Some(86400));
         Token { secret: format!("sha256~{random}"), key, object }
     }
 

@@ -74,6 +74,20 @@ impl Subject {
         Self { usages: vec![Usage::ServerAuth], ..Self::user("server", &[]) }
     }
 
+    /// A PKCS#10 request in PEM, and its key.
+    pub fn request(&self, params: &CertificateParams) -> (String, KeyPair) {
+        const SUBJECT_FIELD: usize = 1;
+        let key = KeyPair::generate_for(self.algorithm).unwrap();
+        let draft = params.serialize_request(&key).unwrap();
+        (
+            pem(
+                "CERTIFICATE REQUEST",
+                &resigned(draft.der(), SUBJECT_FIELD, &self.distinguished_name(), &key),
+            ),
+            key,
+        )
+    }
+
     fn distinguished_name(&self) -> Vec<u8> {
         let groups = self.groups.iter().map(|group| (ORGANIZATION, group));
         let uids = self.uids.iter().map(|uid| (KUBERNETES_UID, uid));
@@ -130,32 +144,25 @@ impl Authority {
         // Python's default verification insists on it.
         params.use_authority_key_identifier_extension = true;
         let draft = params.signed_by(&key, &self.issuer).unwrap();
-        let leaf = self.with_subject(draft.der(), &subject.distinguished_name());
-
-        let chain = [&[leaf.into()], &self.intermediates[..]].concat();
-        let folder = Folder::new("leaf");
-        Leaf {
-            cert_file: folder
-                .write("tls.crt", chain.iter().map(|der| pem("CERTIFICATE", der)).collect::<String>()),
-            key_file: folder.write("tls.key", key.serialize_pem()),
-            chain,
-            pkcs8: key.serialize_der(),
-        }
-    }
-
-    /// rcgen cannot repeat an attribute, and each group is one.
-    fn with_subject(&self, certificate: &[u8], subject: &[u8]) -> Vec<u8> {
         const SUBJECT_FIELD: usize = 5;
-        let [signed, algorithm, _] = der::children(certificate)[..] else { panic!("not a certificate") };
-        let mut fields = der::children(signed);
-        fields[SUBJECT_FIELD] = subject;
-        let signed = der::element(der::SEQUENCE, &fields.concat());
-        let signature = [vec![0], self.issuer.key().sign(&signed).unwrap()].concat();
-        der::element(
-            der::SEQUENCE,
-            &[&signed, algorithm, &der::element(der::BIT_STRING, &signature)].concat(),
-        )
+        let leaf = resigned(draft.der(), SUBJECT_FIELD, &subject.distinguished_name(), self.issuer.key());
+
+        Leaf::new([&[leaf.into()], &self.intermediates[..]].concat(), &key)
     }
+
+    pub fn key_file(&self) -> PathBuf {
+        Folder::new("ca").write("ca.key", self.issuer.key().serialize_pem())
+    }
+}
+
+/// With one field replaced: rcgen cannot repeat an attribute, and each group is one.
+fn resigned(original: &[u8], field: usize, value: &[u8], key: &KeyPair) -> Vec<u8> {
+    let [signed, algorithm, _] = der::children(original)[..] else { panic!("not signed") };
+    let mut fields = der::children(signed);
+    fields[field] = value;
+    let signed = der::element(der::SEQUENCE, &fields.concat());
+    let signature = [vec![0], key.sign(&signed).unwrap()].concat();
+    der::element(der::SEQUENCE, &[&signed, algorithm, &der::element(der::BIT_STRING, &signature)].concat())
 }
 
 fn authority_params(name: &str) -> CertificateParams {
@@ -175,6 +182,17 @@ pub struct Leaf {
 }
 
 impl Leaf {
+    pub fn new(chain: Vec<CertificateDer<'static>>, key: &KeyPair) -> Self {
+        let folder = Folder::new("leaf");
+        Self {
+            cert_file: folder
+                .write("tls.crt", chain.iter().map(|der| pem("CERTIFICATE", der)).collect::<String>()),
+            key_file: folder.write("tls.key", key.serialize_pem()),
+            chain,
+            pkcs8: key.serialize_der(),
+        }
+    }
+
     pub fn key(&self) -> PrivateKeyDer<'static> {
         PrivateKeyDer::Pkcs8(self.pkcs8.clone().into())
     }
