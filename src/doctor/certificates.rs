@@ -60,6 +60,11 @@ fn inventory(config: &Config) -> Vec<(&'static str, Purpose, Vec<CertificateDer<
             Purpose::Authority,
             webhook.and_then(|it| it.client_ca_file.as_ref()),
         ),
+        (
+            "controllers.certificates.caCertFile",
+            Purpose::Authority,
+            config.controllers.certificates.as_ref().and_then(|it| it.ca_cert_file.as_ref()),
+        ),
     ];
     let mut all: Vec<_> =
         files.into_iter().map(|(field, purpose, file)| (field, purpose, read(config, file))).collect();

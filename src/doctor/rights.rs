@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::finding::{Check, Finding, id};
 use crate::cluster::{Api, ApiError};
 use crate::config::Config;
+use crate::model::csr;
 use crate::proxy::Forwarding;
 
 const CONCURRENT_REVIEWS: usize = 8;
@@ -37,11 +38,10 @@ impl Rights {
         {
             let (resource, subresource) = full.split_once('/').unwrap_or((full, ""));
             let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name});
-            let description = if namespace.is_empty() {
-                format!("{verb} {full}")
-            } else {
-                format!("{verb} {full} in {namespace}")
-            };
+            let mut description = format!("{verb} {full} {name}").trim_end().to_owned();
+            if !namespace.is_empty() {
+                description += &format!(" in {namespace}");
+            }
             self.0.push(Right { file, description, spec: json!({"resourceAttributes": attributes}) });
         }
     }
@@ -116,12 +116,36 @@ fn needed(config: &Config) -> Vec<Right> {
             .filter(|resource| has_plugin(config, plugin) && (is_in_gateway || *resource != "pods"));
         resources.for_each(|resource| rights.add("admission", "get", group, resource, ALL));
     }
+    let mut leases = Vec::new();
     if has_plugin(config, "ClusterResourceQuota") {
         rights.add("quota", "get list watch", QUOTA_GROUP, "clusterresourcequotas", ALL);
         rights.add("quota", "update patch", QUOTA_GROUP, "clusterresourcequotas/status", ALL);
-        let namespace = &config.controllers.lease_namespace;
+        leases.push("propylon-quota");
+    }
+    if let Some(own) = config.controllers.certificates.as_ref().filter(|own| own.ca_key_file.is_some()) {
+        const GROUP: &str = "certificates.k8s.io";
+        rights.add("certificates", "get list watch delete", GROUP, "certificatesigningrequests", ALL);
+        rights.add(
+            "certificates",
+            "update",
+            GROUP,
+            "certificatesigningrequests/approval certificatesigningrequests/status",
+            ALL,
+        );
+        if own.signer_name != csr::KUBELET_SIGNER {
+            rights.add("certificates", "approve sign", GROUP, "signers", ["", &own.signer_name]);
+        }
+        if own.signs_for_kubelets() {
+            rights.add("nodes", "approve sign", GROUP, "signers", ["", csr::KUBELET_SIGNER]);
+        }
+        leases.push("propylon-certificates");
+    }
+    let namespace = &config.controllers.lease_namespace;
+    if !leases.is_empty() {
         rights.add("leases", "create", "coordination.k8s.io", "leases", [namespace, ""]);
-        rights.add("leases", "get update", "coordination.k8s.io", "leases", [namespace, "propylon-quota"]);
+    }
+    for lease in leases {
+        rights.add("leases", "get update", "coordination.k8s.io", "leases", [namespace, lease]);
     }
     rights.0
 }

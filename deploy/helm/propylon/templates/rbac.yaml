@@ -82,7 +82,29 @@ rules:
   resources: [storeentries]
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
+{{- $leases := list }}
+{{- if ($config.controllers.certificates).caKeyFile }}
+{{- $certificates := $config.controllers.certificates }}
+{{- $leases = append $leases "propylon-certificates" }}
+{{ include "propylon.boundRole" (dict "root" . "suffix" "certificates") }}
+rules:
+- apiGroups: [certificates.k8s.io]
+  resources: [certificatesigningrequests]
+  verbs: [get, list, watch, delete]
+- apiGroups: [certificates.k8s.io]
+  resources: [certificatesigningrequests/approval, certificatesigningrequests/status]
+  verbs: [update]
+- apiGroups: [certificates.k8s.io]
+  resources: [signers]
+  verbs: [approve, sign]
+  resourceNames:
+  - {{ $certificates.signerName | default "propylon.internal/client" | quote }}
+  {{- if kindIs "map" $certificates.kubeletClients }}
+  - kubernetes.io/kube-apiserver-client-kubelet
+  {{- end }}
+{{- end }}
 {{- if $plugins.ClusterResourceQuota }}
+{{- $leases = append $leases "propylon-quota" }}
 {{ include "propylon.boundRole" (dict "root" . "suffix" "quota") }}
 rules:
 - apiGroups: [quota.openshift.io]
@@ -100,6 +122,8 @@ rules:
 - apiGroups: [batch]
   resources: [jobs, cronjobs]
   verbs: [get, list, watch]
+{{- end }}
+{{- if $leases }}
 {{ include "propylon.boundRole" (dict "root" . "suffix" "leases" "namespace" (required "config.controllers.leaseNamespace cannot be empty" $config.controllers.leaseNamespace)) }}
 rules:
 - apiGroups: [coordination.k8s.io]
@@ -107,7 +131,7 @@ rules:
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [propylon-quota]
+  resourceNames: {{ toJson $leases }}
   verbs: [get, update]
 {{- end }}
 {{- if .Values.rbac.doctor }}

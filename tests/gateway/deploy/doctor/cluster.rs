@@ -82,6 +82,15 @@ fn missing_rights_are_listed_with_the_file_that_grants_them() {
     examine(&cluster, Mode::Impersonation, json!({"upstream": {"forwardExtras": ["example.com/doctor"]}}))
         .assert_only_problems(&["rbac"])
         .expect("rbac", "error", "may not impersonate userextras/example.com/doctor:");
+
+    let signer = json!({"signerName": "example.com/doctor", "caCertFile": pki().clients.file, "caKeyFile": pki().clients.key_file()});
+    examine(
+        &cluster,
+        Mode::FrontProxy,
+        json!({"controllers": {"leaseNamespace": "doctor", "certificates": signer}}),
+    )
+    .expect("rbac", "error", "sign signers example.com/doctor: grant them, as deploy/rbac/certificates.yaml")
+    .expect("rbac", "error", "update leases propylon-certificates in doctor");
 }
 
 #[test]

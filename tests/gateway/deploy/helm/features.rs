@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::*;
 
 use super::release::*;
-use crate::deploy::operator::{assert_says, text};
+use crate::deploy::operator::{assert_says, read, text};
 use crate::support::issuer::Issuer;
 use crate::support::*;
 
@@ -88,15 +88,21 @@ fn certificates_service_accounts_and_jwts_are_forwarded_by_impersonation() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn two_replicas_share_sign_ins_and_revocations() {
+fn two_replicas_share_sign_ins_and_revocations_and_issue_certificates() {
     let (release, port) = (Release::prepare(), Port::reserve());
     release.secret("users", json!({"htpasswd": format!("ann:{}\n", bcrypt::hash("secret", 5).unwrap())}));
     let provider = json!({"name": "staff", "htpasswd": {"file": "/etc/propylon/secrets/users/htpasswd"}});
+    release.secret("ca", json!({"ca.crt": pki().clients.pem(), "ca.key": read(pki().clients.key_file())}));
+    let [ca, key] = ["crt", "key"].map(|kind| format!("/etc/propylon/secrets/ca/ca.{kind}"));
     release.install(&json!({
         "tls": {"existingSecret": "serving"},
         "publicURL": format!("https://{}", port.address()),
-        "secretMounts": ["users"],
-        "config": {"oauth": {"identityProviders": [provider]}},
+        "secretMounts": ["users", "ca"],
+        "config": {
+            "oauth": {"identityProviders": [provider]},
+            "authentication": {"x509": {"clientCAFile": ca}},
+            "controllers": {"certificates": {"caCertFile": ca, "caKeyFile": key}},
+        },
     }));
     let first = release.start(json!({"serving": {"bindAddress": port.address()}}));
     let second = release.start(json!({}));
@@ -114,6 +120,18 @@ fn two_replicas_share_sign_ins_and_revocations() {
         projects["items"][0]["metadata"]["name"] == namespace.as_str()
     });
     release.assert_doctor_passes();
+
+    let requests = "certificatesigningrequests certificatesigningrequests/selfclient";
+    release.cluster.grant("ann", "", &[rule("create get", "certificates.k8s.io", requests)]);
+    let terminal = first.kubectl(&Credential::None);
+    let mut login = terminal.spawn_propylon(&format!(
+        "login {} --certificate-authority {} -u ann --cert",
+        first.url(),
+        pki().cluster.file.display()
+    ));
+    login.write_stdin(b"secret\n");
+    assert_eq!(login.wait().code, Some(0));
+    assert_says(&terminal.whoami("")["extra"].to_string(), "X509SHA256=");
 
     first.kubectl(&Credential::Token(token.clone())).propylon(&format!("token revoke {token}"), 0);
     for replica in [&first, &second] {
