@@ -186,6 +186,15 @@ admission:
 #   caFile: pki/gateway/ca.crt
 #   exemptNamespaces: []
 
+console:                              # the web console; `console: {}` is enough
+  path: /console/
+# caFile: pki/gateway/ca.crt          # for the kubeconfigs that it hands out
+# bindAddress: 127.0.0.1:8444         # a listener, and so an origin, of its own
+# publicURL: https://127.0.0.1:8444
+# folder: dashboard                   # another dashboard in its place, and that one's settings:
+# hashedFiles: ^assets/
+# contentSecurityPolicy: default-src 'self'
+
 controllers:
   leaseNamespace: kube-system
   leaseDuration: 15s

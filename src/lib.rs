@@ -39,6 +39,7 @@ mod proxy;
 mod oauth;
 
 mod api;
+mod console;
 mod controllers;
 
 mod pipeline;

@@ -15,12 +15,13 @@ use crate::authn::Authenticate;
 use crate::authz::{Authorize, Authorized, Chain};
 use crate::cluster::Cluster;
 use crate::config::Config;
+use crate::console::Console;
 use crate::controllers;
 use crate::flow::{FlowControl, ForImpersonators};
 use crate::impersonation::Impersonate;
 use crate::layers::{Answer, Cors, Trace, TrustedProxies, around, detour, step};
 use crate::locks::Locks;
-use crate::model::{Body, Connection};
+use crate::model::{Body, Connection, Exchange, Refusal};
 use crate::oauth::{self, PublicRoutes};
 use crate::proxy::Proxy;
 use crate::request_info::{self, Resolve};
@@ -39,6 +40,7 @@ pub struct Surroundings<'a> {
     pub store: Option<Backend>,
     pub streams: Arc<Streams>,
     pub proxies: TrustedProxies,
+    pub console: Option<Arc<Console>>,
 }
 
 /// `None` means that `setup` holds a fault. Every stage is built regardless, to report its own.
@@ -47,7 +49,7 @@ pub fn build(
     surroundings: Surroundings<'_>,
     setup: &mut Setup,
 ) -> Option<(Pipeline, Judge, Arc<Admission>)> {
-    let Surroundings { upstream, store, streams, proxies } = surroundings;
+    let Surroundings { upstream, store, streams, proxies, console } = surroundings;
     let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
     let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, request_info::resolve, setup));
     let flow_control = Arc::new(FlowControl::new(&config.flow_control, setup));
@@ -81,6 +83,7 @@ pub fn build(
         chain: chain.clone(),
         proxy: proxy.clone(),
         fleet,
+        servers: upstream?.servers.clone(),
         directory,
         sign_in,
         admission: admission.clone(),
@@ -105,6 +108,7 @@ pub fn build(
         .layer(step(sanitize, timed("sanitize")))
         // The only requests that are answered unauthorized. None of them goes further.
         .layer(detour(public_routes))
+        .layer(detour(console))
         .layer(step(authenticate, timed("authenticate")))
         // After authenticate, so that it reads the query exactly as the upstream will get it.
         .layer(step(Resolve, timed("request_info")))
@@ -124,4 +128,14 @@ pub fn build(
             async move { proxy.forward(request).await }.boxed()
         }));
     Some((BoxCloneSyncService::new(service), judge, admission))
+}
+
+/// For the console's own listener, from which nothing leads to the upstream.
+pub fn for_console(console: Option<Arc<Console>>, proxies: TrustedProxies, setup: &Setup) -> Pipeline {
+    let files = service_fn(move |exchange: Box<Exchange>| {
+        let console = console.clone();
+        async move { console.ok_or_else(Refusal::no_such_route)?.answer(&exchange.http) }
+    });
+    let trace = Trace::new(setup.metrics.clone(), proxies, None);
+    BoxCloneSyncService::new(ServiceBuilder::new().layer(around(trace)).layer(around(Answer)).service(files))
 }

@@ -14,6 +14,7 @@ mod self_review;
 mod streams;
 mod table;
 mod tokens;
+mod upstreams;
 mod watch;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ use crate::proxy::Proxy;
 use crate::runtime::Setup;
 use crate::store::Directory;
 use crate::streams::Fleet;
+use crate::upstream::Server;
 
 /// Far more than any of our objects needs.
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -44,6 +46,7 @@ pub struct Parts<'c> {
     pub chain: Arc<Chain>,
     pub proxy: Arc<Proxy>,
     pub fleet: Arc<Fleet>,
+    pub servers: Arc<[Arc<Server>]>,
     pub directory: Option<Arc<Directory>>,
     pub sign_in: Option<Arc<oauth::Server>>,
     pub admission: Arc<Admission>,
@@ -69,10 +72,11 @@ enum Route<'i> {
 
 impl OwnApis {
     pub fn new(parts: Parts<'_>, setup: &mut Setup) -> Self {
-        let Parts { chain, proxy, fleet, directory, sign_in, admission, cluster } = parts;
+        let Parts { chain, proxy, fleet, servers, directory, sign_in, admission, cluster } = parts;
         let mut resources = access::resources(&chain, admission);
         resources.push(Arc::new(streams::OpenStreams(fleet)));
         resources.push(Arc::new(locks::UserLocks(directory.map(|directory| directory.backend().clone()))));
+        resources.push(Arc::new(upstreams::Upstreams(servers)));
         if let Some(server) = &sign_in {
             resources.extend(people::resources(server));
             resources.extend(tokens::resources(server, &chain));

@@ -39,6 +39,7 @@ fn text_of(cell: &Cell, object: &Value) -> String {
             .map(|time| span(Timestamp::now().as_second() - time.as_second()))
             .unwrap_or_default(),
         (_, Some(Value::String(text))) => text.clone(),
+        (_, Some(Value::Number(number))) => number.to_string(),
         (_, Some(Value::Array(items))) => {
             items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")
         }

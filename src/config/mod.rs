@@ -7,6 +7,7 @@ mod admission;
 mod audit;
 mod authentication;
 mod authorization;
+mod console;
 mod controllers;
 mod faults;
 mod file;
@@ -25,6 +26,7 @@ pub use admission::*;
 pub use audit::*;
 pub use authentication::*;
 pub use authorization::*;
+pub use console::*;
 pub use controllers::*;
 pub use faults::Faults;
 pub use file::{File, Source};
@@ -55,6 +57,7 @@ pub struct Config {
     pub authorization: Authorization,
     pub admission: Admission,
     pub oauth: Option<OAuth>,
+    pub console: Option<Console>,
     pub controllers: Controllers,
     pub flow_control: FlowControl,
     pub streams: Streams,

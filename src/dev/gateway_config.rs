@@ -34,6 +34,7 @@ pub fn write(
             "shutdownTimeout": "2s",
         },
         "admin": {"bindAddress": admin},
+        "console": {"caFile": certificate_file(&layout::GATEWAY_CA)},
         "store": samples.store_section(),
     });
     if let (Some(config), Value::Object(sections)) = (config.as_object_mut(), sections) {

@@ -24,6 +24,7 @@ impl Tour<'_> {
     pub fn prepare(&self, Samples { users: samples, oauth, .. }: &Samples) -> Result<String, DevError> {
         self.folder.write(WATCH_SCRIPT, include_str!("assets/watch.py"))?;
         let mut paragraphs = vec![self.introduction()];
+        paragraphs.extend(samples.first().map(|sample| self.console(sample, oauth.is_some())));
         paragraphs.extend(samples.iter().map(|sample| self.kubectl(sample)));
         paragraphs.extend(samples.last().map(|sample| self.token_clients(sample)));
         paragraphs.extend(oauth.as_ref().map(|_| self.login()));
@@ -50,6 +51,21 @@ impl Tour<'_> {
             text.push_str("# kubectl was not found. Install it for the lines that use it.\n");
         }
         text
+    }
+
+    fn console(&self, sample: &Sample, has_sign_in: bool) -> String {
+        let path = |name: &str| self.folder.path(name).display().to_string();
+        let mut text = format!(
+            "# The console is at https://{}/console/\n# Your browser will warn, unless it trusts {}\n",
+            self.gateway,
+            path(&certificate_file(&layout::GATEWAY_CA))
+        );
+        if has_sign_in {
+            let user = layout::DEVELOPER.common_name;
+            text += &format!("# Sign in as {user}, with the password in {}\n", path(PASSWORD_FILE));
+        }
+        let lead = if has_sign_in { "For the administrator's pages, paste" } else { "Paste" };
+        text + &format!("# {lead} the token in {}\n", path(&sample.token_file()))
     }
 
     fn kubectl(&self, sample: &Sample) -> String {

@@ -82,8 +82,20 @@ pub fn without_access_token(target: &str) -> Cow<'_, str> {
 /// Sign-in's queries hold codes, and go whole.
 pub fn redacted(target: &str) -> Cow<'_, str> {
     let target = target.split('?').next().filter(|path| path.starts_with("/oauth/")).unwrap_or(target);
-    token_collection(target)
-        .map_or_else(|| without_access_token(target), |collection| format!("{collection}/REDACTED").into())
+    without_code(
+        token_collection(target).map_or_else(
+            || without_access_token(target),
+            |collection| format!("{collection}/REDACTED").into(),
+        ),
+    )
+}
+
+/// A sign-in comes back to the console, at whatever path that has, with its code first in the query.
+fn without_code(target: Cow<'_, str>) -> Cow<'_, str> {
+    match target.split_once('?').and_then(|(path, query)| Some((path, query.strip_prefix("code=sha256")?))) {
+        Some((path, rest)) => format!("{path}?code=REDACTED{}", rest.trim_start_matches(|c| c != '&')).into(),
+        None => target,
+    }
 }
 
 /// Whether [`redacted`] hid a token in this target's path. Nothing that names the object may then

@@ -19,6 +19,7 @@ pub const CLI_CLIENT: &str = "propylon-cli";
 /// The one client that is answered with a Basic challenge rather than with pages.
 pub const CHALLENGING_CLIENT: &str = "openshift-challenging-client";
 pub const BROWSER_CLIENT: &str = "openshift-browser-client";
+pub const CONSOLE_CLIENT: &str = "propylon-console";
 
 pub struct Clients(Vec<Arc<Client>>);
 
@@ -32,14 +33,19 @@ pub struct Client {
 }
 
 impl Clients {
-    pub fn new(configured: &[config::OAuthClient], issuer: &str, setup: &mut Setup) -> Self {
+    pub fn new(
+        configured: &[config::OAuthClient],
+        issuer: &str,
+        console: &config::Console,
+        setup: &mut Setup,
+    ) -> Self {
         let loopback = ["http://127.0.0.1/callback", "http://[::1]/callback"].map(str::to_owned);
         let built_in = [
             (CHALLENGING_CLIENT, &[format!("{issuer}/oauth/token/implicit")][..]),
             (BROWSER_CLIENT, &[format!("{issuer}/oauth/token/display")]),
             ("openshift-cli-client", &loopback),
             (CLI_CLIENT, &loopback),
-            ("propylon-console", &[format!("{issuer}/console/")]),
+            (CONSOLE_CLIENT, &[console.url(issuer)]),
         ]
         .map(|(name, uris)| Client {
             name: name.to_owned(),

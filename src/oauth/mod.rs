@@ -26,8 +26,9 @@ use std::time::Duration;
 
 pub use accounts::Accounts;
 use clients::Clients;
-pub use clients::{CHALLENGING_CLIENT, CLI_CLIENT, DEVICE_GRANT};
+pub use clients::{CHALLENGING_CLIENT, CLI_CLIENT, CONSOLE_CLIENT, DEVICE_GRANT};
 use limits::Limits;
+pub use pages::{ICON, STYLE};
 use providers::Provider;
 pub use routes::{METADATA_PATH, PublicRoutes};
 pub use tokens::{NewToken, Tokens, check_scopes};
@@ -72,7 +73,8 @@ impl Server {
             }
         }
         let issuer = setup.faults.check("serving.publicURL", issuer(&config.serving));
-        let clients = Clients::new(&oauth.clients, issuer.as_deref().unwrap_or_default(), setup);
+        let console = config.console.clone().unwrap_or_default();
+        let clients = Clients::new(&oauth.clients, issuer.as_deref().unwrap_or_default(), &console, setup);
         let providers = Provider::all(&oauth.identity_providers, setup);
         let limits = Limits::new(oauth.password_limits, setup);
         let reserved = ReservedNames::new(&config.authentication.allowed_system_names, &mut setup.faults);
@@ -103,7 +105,7 @@ impl Server {
 }
 
 /// It is never taken from a request's `Host`, which the client chooses.
-fn issuer(serving: &config::Serving) -> Result<String, &'static str> {
+pub fn issuer(serving: &config::Serving) -> Result<String, &'static str> {
     let address = serving.bind_address;
     match &serving.public_url {
         Some(url) if url.starts_with("https://") => Ok(url.trim_end_matches('/').to_owned()),

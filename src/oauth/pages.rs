@@ -11,6 +11,10 @@ use super::sign_in::Intent;
 use super::tokens::Issued;
 use crate::authz::scopes::Scope;
 
+/// The console has the same two.
+pub const STYLE: &str = include_str!("assets/style.css");
+pub const ICON: &str = include_str!("assets/icon.svg");
+
 fn page(title: &str, content: Markup) -> Html<String> {
     let markup = html! {
         (DOCTYPE)
@@ -19,9 +23,10 @@ fn page(title: &str, content: Markup) -> Html<String> {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) " · Propylon" }
+                link rel="icon" href="/oauth/icon.svg";
                 link rel="stylesheet" href="/oauth/style.css";
             }
-            body { main { p.brand { "Propylon" } h1 { (title) } (content) } }
+            body { main.sheet { p.brand { "Propylon" } h1 { (title) } (content) } }
         }
     };
     Html(markup.into_string())

@@ -18,7 +18,9 @@ use serde_json::json;
 use tower::ServiceExt;
 
 use super::error::Error;
-use super::{DEVICE_GRANT, Server, authorize, consent, device, sign_in, token_endpoint, token_page};
+use super::{
+    DEVICE_GRANT, ICON, STYLE, Server, authorize, consent, device, sign_in, token_endpoint, token_page,
+};
 use crate::model::{Around, Body, Detour, Exchange, Next, Outcome, Refusal};
 
 pub const METADATA_PATH: &str = "/.well-known/oauth-authorization-server";
@@ -28,7 +30,7 @@ const REPLY_HEADERS: [(HeaderName, &str); 6] = [
     (PRAGMA, "no-cache"),
     (
         CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
     // With no referrer at all, a browser would hide the origin of our own forms.
     (REFERRER_POLICY, "same-origin"),
@@ -47,7 +49,8 @@ pub struct PublicRoutes {
 
 impl PublicRoutes {
     pub fn new(server: Arc<Server>) -> Self {
-        let style = || async { ([(CONTENT_TYPE, "text/css")], include_str!("assets/style.css")) };
+        let style = || async { ([(CONTENT_TYPE, "text/css")], STYLE) };
+        let icon = || async { ([(CONTENT_TYPE, "image/svg+xml")], ICON) };
         let router = Router::new()
             .route(METADATA_PATH, get(metadata))
             .route("/oauth/authorize", get(authorize::begin))
@@ -62,6 +65,7 @@ impl PublicRoutes {
             .route("/oauth/token/display", get(token_page::offer).post(token_page::display))
             .route("/oauth/token/implicit", get(token_page::implicit))
             .route("/oauth/style.css", get(style))
+            .route("/oauth/icon.svg", get(icon))
             .with_state(server.clone());
         Self { server, router }
     }

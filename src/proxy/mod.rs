@@ -2,6 +2,7 @@
 
 mod identity;
 mod reply;
+mod sandbox;
 mod tunnel;
 
 use std::pin::pin;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, UPGRADE};
+use http::header::{ACCEPT, CONNECTION, CONTENT_LENGTH, COOKIE, UPGRADE};
 use http::{HeaderValue, Method, Response, StatusCode, Version};
 pub use identity::Forwarding;
 
@@ -34,6 +35,8 @@ pub struct Proxy {
     authenticated: Arc<Client>,
     anonymous: Arc<Client>,
     is_api_server: bool,
+    /// Whether the gateway serves pages, whose origin the upstream's replies would share.
+    has_pages: bool,
     request_timeout: Duration,
     streams: Arc<Streams>,
     max_streams_per_user: usize,
@@ -55,6 +58,7 @@ impl Proxy {
             authenticated: upstream?.forwarding.clone(),
             anonymous: upstream?.anonymous.clone(),
             is_api_server: config.upstream.is_cluster(),
+            has_pages: config.console.is_some() || config.oauth.is_some(),
             request_timeout: config.upstream.request_timeout.0,
             streams,
             max_streams_per_user: config.flow_control.max_streams_per_user,
@@ -73,6 +77,10 @@ impl Proxy {
     pub async fn forward(&self, request: Authorized) -> Outcome {
         let mut call = request.into_call();
         let body = std::mem::take(call.exchange.http.body_mut());
+        if self.has_pages {
+            // The origin's cookies are those of the sign-in pages.
+            call.exchange.http.headers_mut().remove(COOKIE);
+        }
         let is_anonymous = call.caller.user.is_anonymous();
         let delivery = self.delivery(&call);
         let (caller, mut further) = self.forwarding.identity(&call)?;
@@ -106,6 +114,9 @@ impl Proxy {
         let (upgrade, held) = (call.exchange.upgrade.take(), std::mem::take(&mut call.exchange.held));
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
+                if self.has_pages {
+                    sandbox::confine(&call.info, response.headers_mut());
+                }
                 tunnel::open(upgrade, response, stream, has_json_events(&call), held, pace)
             }
             (StatusCode::SWITCHING_PROTOCOLS, ..) => {
@@ -120,6 +131,10 @@ impl Proxy {
             }
             (status, _, stream) => {
                 remove_hop_by_hop(response.headers_mut());
+                // Only now, or the reply could have the sandbox dropped by naming it in `Connection`.
+                if self.has_pages {
+                    sandbox::confine(&call.info, response.headers_mut());
+                }
                 let Some(stream) = stream.filter(|_| delivery.stream) else {
                     return Ok(response.map(|body| reply::short(body, held, self.request_timeout)));
                 };

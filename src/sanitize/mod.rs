@@ -32,7 +32,9 @@ pub struct Sanitize {
 impl Sanitize {
     pub fn new(config: &Config, api: Option<&Api>, setup: &mut Setup) -> Self {
         Self {
-            origins: Arc::new(Origins::new(&config.serving, &mut setup.faults)),
+            origins: Arc::new(
+                Origins::new(&config.serving, &mut setup.faults).with_console(config.console.as_ref()),
+            ),
             identity_headers: IdentityHeaders::new(&config.upstream, api, setup),
             refuse_dot_segments: !config.upstream.is_cluster(),
         }

@@ -4,7 +4,7 @@
 use http::header::{HOST, ORIGIN};
 use http::{HeaderValue, Request, Uri};
 
-use crate::config::{Faults, Serving};
+use crate::config::{Console, Faults, Serving};
 use crate::model::{Refusal, RequestInfo};
 
 pub struct Origins {
@@ -28,6 +28,12 @@ impl Origins {
                 .collect(),
             public: config.public_url.as_ref().and_then(|url| parse("serving.publicURL".to_owned(), url)),
         }
+    }
+
+    /// The console's own listener counts as listed. The console reports an origin that is malformed.
+    pub fn with_console(mut self, console: Option<&Console>) -> Self {
+        self.listed.extend(console.and_then(|console| canonical(&console.own_origin()?)));
+        self
     }
 
     /// Whether a page of this origin gets CORS headers.

@@ -9,13 +9,13 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::gateway::Gateway;
-use super::{Shared, accept, http, proxy_protocol};
+use super::{Entrance, Shared, accept, http, proxy_protocol};
 use crate::model::{BoxError, Connection, Refusal};
 
 /// This many clients past the limit are told why they are refused. The rest are just closed.
 const OVERFLOW: usize = 100;
 
-pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
+pub async fn listen(listener: TcpListener, entrance: Entrance, shared: Arc<Shared>) {
     while let Some((socket, peer)) = shared.draining.run_until_cancelled(accept(&listener)).await {
         let limit = shared.gateway.load().config.serving.max_connections;
         let Some(slot) = shared
@@ -39,7 +39,7 @@ pub async fn listen(listener: TcpListener, shared: Arc<Shared>) {
                 let certificates = stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec();
                 // A tunnel outlives this task, but not the client's `Connection`.
                 let client = Connection::new(client, certificates, vec![Box::new(slot)]);
-                http::serve(stream, Arc::new(client), refusal, &shared).await
+                http::serve(stream, Arc::new(client), refusal, entrance, &shared).await
             };
             if let Some(Err(error)) = shared.stopped.run_until_cancelled(served).await {
                 tracing::debug!(%peer, %error, "a connection failed");

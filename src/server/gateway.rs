@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use super::webhook::Webhook;
 use crate::cluster::Cluster;
 use crate::config::{Config, Faults, Serving};
+use crate::console::Console;
 use crate::layers::TrustedProxies;
 use crate::pipeline::{self, Pipeline, Surroundings};
 use crate::runtime::{Kept, Readiness, Setup, Shutdown, Watched};
@@ -21,6 +22,7 @@ use crate::upstream::{Server, Upstream};
 pub struct Gateway {
     pub config: Config,
     pub pipeline: Pipeline,
+    pub console_pipeline: Pipeline,
     pub tls: Arc<Watched<Arc<ServerConfig>>>,
     pub webhook: Option<Webhook>,
     pub proxies: TrustedProxies,
@@ -74,7 +76,10 @@ impl Prepared {
                     &mut setup,
                 )
             });
+        let console = config.console.as_ref().and_then(|console| Console::new(&config, console, &mut setup));
+        let console_pipeline = pipeline::for_console(console.clone(), proxies.clone(), &setup);
         let surroundings = Surroundings {
+            console,
             upstream: upstream.as_ref(),
             store: store.clone(),
             streams: streams.clone(),
@@ -94,6 +99,7 @@ impl Prepared {
                 let gateway = Gateway {
                     config,
                     pipeline,
+                    console_pipeline,
                     judge: Arc::new(judge),
                     tls,
                     webhook,
@@ -146,10 +152,12 @@ fn check_limits(serving: &Serving, faults: &mut Faults) {
 fn check_replaceable(running: &Config, next: &Config, faults: &mut Faults) {
     let webhook_address =
         |config: &Config| config.admission.webhook.as_ref().map(|webhook| webhook.bind_address);
+    let console_address = |config: &Config| config.console.as_ref().and_then(|console| console.bind_address);
     for (field, has_changed) in [
         ("serving.bindAddress", running.serving.bind_address != next.serving.bind_address),
         ("admin", running.admin != next.admin),
         ("admission.webhook.bindAddress", webhook_address(running) != webhook_address(next)),
+        ("console.bindAddress", console_address(running) != console_address(next)),
         ("store", running.store.is_some() && running.store != next.store),
     ] {
         if has_changed {

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio_rustls::server::TlsStream;
 use tower::Service;
 
-use super::Shared;
+use super::{Entrance, Shared};
 use crate::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
 use crate::model::{Body, BoxError, Connection, Refusal};
 use crate::runtime::{Bucket, Corked, cut};
@@ -42,12 +42,14 @@ pub async fn serve(
     stream: TlsStream<TcpStream>,
     client: Arc<Connection>,
     refusal: Option<Refusal>,
+    entrance: Entrance,
     shared: &Arc<Shared>,
 ) -> Result<(), BoxError> {
     let is_refused = refusal.is_some();
     let session = Arc::new(Session {
         client,
         refusal,
+        entrance,
         shared: shared.clone(),
         abandoned: Bucket::new(ABANDON_INTERVAL, ABANDON_BURST),
         abusive: Notify::new(),
@@ -65,6 +67,7 @@ pub async fn serve(
 struct Session {
     client: Arc<Connection>,
     refusal: Option<Refusal>,
+    entrance: Entrance,
     shared: Arc<Shared>,
     /// Charged for each request that the client drops before its reply.
     abandoned: Bucket,
@@ -89,7 +92,7 @@ fn answer(
     let reply = match &session.refusal {
         Some(refusal) => Err(refusal.clone()),
         None => {
-            let mut pipeline = session.shared.gateway.load().pipeline.clone();
+            let mut pipeline = (session.entrance)(&session.shared.gateway.load()).clone();
             Ok(pipeline.call((request.map(Body::Incoming), session.client.clone())))
         }
     };

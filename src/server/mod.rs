@@ -27,6 +27,7 @@ use tokio_util::task::TaskTracker;
 pub use webhook::SECTION as WEBHOOK_SECTION;
 
 use crate::config::Faults;
+use crate::pipeline::Pipeline;
 use crate::runtime::{Backoff, Counts};
 use crate::store::StoreError;
 
@@ -59,6 +60,9 @@ enum ReloadError {
     Crashed(#[from] tokio::task::JoinError),
 }
 
+/// Which of the current gateway's pipelines a listener leads to.
+type Entrance = fn(&Gateway) -> &Pipeline;
+
 /// What connections share with the server.
 struct Shared {
     gateway: ArcSwap<Gateway>,
@@ -89,6 +93,8 @@ impl Server {
         let webhook = gateway.config.admission.webhook.as_ref();
         let webhook =
             webhook.map(|webhook| bind("admission.webhook.bindAddress", webhook.bind_address)).transpose()?;
+        let console = gateway.config.console.as_ref().and_then(|console| console.bind_address);
+        let console = console.map(|address| bind("console.bindAddress", address)).transpose()?;
         gateway.take_over_streams();
         let shared = Arc::new(Shared {
             gateway: ArcSwap::from_pointee(gateway),
@@ -101,7 +107,15 @@ impl Server {
 
         let mut listeners = JoinSet::new();
         tracing::info!(%address, "listening");
-        listeners.spawn(connection::listen(listener, shared.clone()));
+        listeners.spawn(connection::listen(listener, |gateway| &gateway.pipeline, shared.clone()));
+        if let Some((listener, address)) = console {
+            tracing::info!(%address, "the console listens");
+            listeners.spawn(connection::listen(
+                listener,
+                |gateway| &gateway.console_pipeline,
+                shared.clone(),
+            ));
+        }
         if let Some((listener, address)) = admin {
             tracing::info!(%address, "admin listening");
             listeners.spawn(admin::listen(listener, shared.clone()));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use http::StatusCode;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -30,6 +31,7 @@ pub struct Server {
     /// Requests in flight: short ones, then streams. Each kind is balanced by its own count.
     load: [AtomicUsize; 2],
     silent: Arc<Notify>,
+    last_fault: Mutex<String>,
 }
 
 impl Server {
@@ -42,6 +44,7 @@ impl Server {
             health: UNCHECKED.into(),
             load: Default::default(),
             silent,
+            last_fault: Mutex::default(),
         })
     }
 
@@ -63,12 +66,18 @@ impl Server {
 
     /// Only a passed check brings it back: a restarted API server listens before it can authorize.
     pub(super) fn eject(&self, cause: impl Display) {
+        *self.last_fault.lock() = cause.to_string();
         let fell = self.health.try_update(Ordering::Relaxed, Ordering::Relaxed, |health| {
             matches!(health, UNCHECKED | UP).then_some(DOWN)
         });
         if fell.is_ok() {
             tracing::warn!(server = self.name, %cause, "upstream is down");
         }
+    }
+
+    /// Why it was last found to be down.
+    pub fn last_fault(&self) -> String {
+        self.last_fault.lock().clone()
     }
 
     /// Completes when the server has stopped answering altogether.
@@ -82,7 +91,7 @@ impl Server {
         }
     }
 
-    pub(super) fn load(&self, streams: bool) -> usize {
+    pub fn load(&self, streams: bool) -> usize {
         self.load[usize::from(streams)].load(Ordering::Relaxed)
     }
 }

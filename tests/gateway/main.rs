@@ -15,6 +15,7 @@ mod authorization;
 mod balancing;
 mod certificates;
 mod configuration;
+mod console;
 mod credential_order;
 mod credentials;
 mod dev;

@@ -1,14 +1,32 @@
 // Drives one headless Chromium page. Each line of input is a command in JSON, and each line of output
 // says what the page then shows.
 // usage: node browser.js CHROMIUM
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
 
 import { chromium } from 'playwright-core';
 
-/** @typedef {{open?: string, fill?: Record<string, string>, press?: string}} Command */
+/**
+ * What to do, in this order.
+ * @typedef {object} Command
+ * @property {{width: number, dark: boolean}} [screen]
+ * @property {string} [open]
+ * @property {Record<string, string>} [fill] Fields by name.
+ * @property {Record<string, string>} [choose] Options by the name of their list.
+ * @property {string} [press] A button that loads another page.
+ * @property {string} [click] A button or a link.
+ * @property {string} [download] A button. The file's text is the answer's `value`.
+ * @property {string} [type]
+ * @property {string[]} [keys]
+ * @property {string} [evaluate] An expression, for the answer's `value`.
+ * @property {string} [screenshot] A file to write.
+ */
 
 const browser = await chromium.launch({ executablePath: process.argv[2], args: ['--no-proxy-server'] });
-const context = await browser.newContext({ ignoreHTTPSErrors: true });
+const context = await browser.newContext({
+  ignoreHTTPSErrors: true,
+  permissions: ['clipboard-read', 'clipboard-write'],
+});
 context.setDefaultTimeout(40_000);
 // The provider's pages ask for a font from the internet.
 await context.route(
@@ -19,23 +37,71 @@ const page = await context.newPage();
 
 /** @type {string[]} */
 const violations = [];
+/** @type {string[]} */
+const errors = [];
+/** @type {Set<string>} */
+const origins = new Set();
+/** @type {string[]} */
+const sockets = [];
 page.on('console', (message) => {
   if (message.text().includes('Content Security Policy') && !message.text().includes('favicon')) {
     violations.push(message.text());
   }
+  if (message.type() === 'error') {
+    errors.push(`${message.text()} (${message.location().url})`);
+  }
 });
+page.on('pageerror', (error) => errors.push(String(error.stack)));
+page.on('request', (request) => origins.add(new URL(request.url()).origin));
+page.on('websocket', (socket) => sockets.push(socket.url()));
 
-for await (const line of createInterface({ input: process.stdin })) {
-  const { open, fill = {}, press } = /** @type {Command} */ (JSON.parse(line));
+/**
+ * The last, since a dialog comes after the page that it covers.
+ * @param {string} name
+ */
+const control = (name) =>
+  page.getByRole('button', { name, exact: true }).or(page.getByRole('link', { name, exact: true })).last();
+
+/** @param {Command} command */
+async function carryOut({ screen, open, fill = {}, choose = {}, press, click, download, type, keys = [], evaluate, screenshot }) {
+  if (screen) {
+    await page.setViewportSize({ width: screen.width, height: 800 });
+    await page.emulateMedia({ colorScheme: screen.dark ? 'dark' : 'light' });
+  }
   if (open) {
     await page.goto(open);
   }
   for (const [name, value] of Object.entries(fill)) {
     await page.locator(`[name="${name}"]`).fill(value);
   }
-  if (press) {
-    await Promise.all([page.waitForEvent('load'), page.getByRole('button', { name: press, exact: true }).click()]);
+  for (const [name, value] of Object.entries(choose)) {
+    await page.locator(`[name="${name}"]`).selectOption(value);
   }
-  console.log(JSON.stringify({ url: page.url(), text: await page.innerText('body'), violations }));
+  if (press) {
+    await Promise.all([page.waitForEvent('load'), control(press).click()]);
+  }
+  if (click) {
+    await control(click).click();
+  }
+  if (download) {
+    const [file] = await Promise.all([page.waitForEvent('download'), control(download).click()]);
+    return readFile(await file.path(), 'utf8');
+  }
+  if (type) {
+    await page.keyboard.type(type);
+  }
+  for (const key of keys) {
+    await page.keyboard.press(key);
+  }
+  if (screenshot) {
+    await page.screenshot({ path: screenshot, animations: 'disabled' });
+  }
+  return evaluate && page.evaluate(evaluate);
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const value = await carryOut(JSON.parse(line));
+  const text = await page.innerText('body');
+  console.log(JSON.stringify({ url: page.url(), text, value, violations, errors, origins: [...origins], sockets }));
 }
 await browser.close();

@@ -1,4 +1,17 @@
 import js from '@eslint/js';
 
-// tsc finds undefined names, and knows Node's globals.
-export default [js.configs.recommended, { rules: { 'no-undef': 'off' } }];
+const MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
+
+export default [
+  js.configs.recommended,
+  {
+    rules: {
+      // tsc finds undefined names, and knows the globals of Node.js and of browsers.
+      'no-undef': 'off',
+      eqeqeq: 'error',
+      'no-eval': 'error',
+      'no-restricted-properties': ['error', ...MARKUP.map((property) => ({ property, message: 'Text stays text.' }))],
+      'prefer-const': 'error',
+    },
+  },
+];

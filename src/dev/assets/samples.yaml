@@ -21,6 +21,7 @@ rules:
 - apiGroups: [""]
   resources: [configmaps, events, pods, pods/log, services]
   verbs: [get, list, watch, create, update, patch, delete]
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 - apiGroups: [apps]
   resources: [deployments, replicasets]
   verbs: [get, list, watch, create, update, patch, delete]

@@ -10,5 +10,5 @@ mod open_id;
 mod passwords;
 mod projects;
 mod protocol;
-mod site;
-mod visitor;
+pub mod site;
+pub mod visitor;

@@ -1,15 +1,20 @@
 //! Headless Chromium, with one page and no cookies to begin with.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 use super::process::{Process, command};
 use super::scratch::{Folder, repository};
+use super::wait::PATIENCE;
 
 pub struct Browser {
     driver: Process,
     steps: usize,
     /// Where the last step ended.
     pub url: String,
+    /// What the driver said after it: the page's `text`, and all `errors`, `origins` and `sockets` so far.
+    pub seen: Value,
 }
 
 impl Browser {
@@ -18,7 +23,7 @@ impl Browser {
         let chromium = which::which("chromium").expect("chromium is missing; ./scripts/test installs it");
         let home = Folder::new("browser");
         node.arg(repository(".tools/oidc-provider/browser.js")).arg(chromium).env("HOME", &home.0);
-        Self { driver: Process::spawn(node), steps: 0, url: String::new() }
+        Self { driver: Process::spawn(node), steps: 0, url: String::new(), seen: Value::Null }
     }
 
     /// Gives the page's text, as do the others.
@@ -33,6 +38,58 @@ impl Browser {
         self.step(&json!({"fill": fields, "press": button}))
     }
 
+    /// A button or a link that loads no other page.
+    #[track_caller]
+    pub fn click(&mut self, name: &str) -> &mut Self {
+        self.then(json!({"click": name}))
+    }
+
+    /// Any command of the driver's.
+    #[track_caller]
+    pub fn then(&mut self, step: Value) -> &mut Self {
+        self.step(&step);
+        self
+    }
+
+    #[track_caller]
+    pub fn evaluate(&mut self, expression: &str) -> Value {
+        self.then(json!({"evaluate": expression})).seen["value"].take()
+    }
+
+    /// Gives the text of the file that this button saves.
+    #[track_caller]
+    pub fn download(&mut self, button: &str) -> String {
+        self.then(json!({"download": button})).seen["value"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, wanted: &str) -> String {
+        self.until(&json!({}), |seen| seen["text"].as_str().unwrap().contains(wanted))
+    }
+
+    /// Waits until the expression is true.
+    #[track_caller]
+    pub fn holds(&mut self, expression: &str) -> String {
+        self.until(&json!({"evaluate": expression}), |seen| seen["value"] == true)
+    }
+
+    #[track_caller]
+    fn until(&mut self, step: &Value, is_done: impl Fn(&Value) -> bool) -> String {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let text = self.step(step);
+            if is_done(&self.seen) {
+                return text;
+            }
+            assert!(Instant::now() < deadline, "gave up waiting at {}", self.seen);
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_no_errors(&mut self) {
+        assert_eq!(self.then(json!({})).seen["errors"], json!([]));
+    }
+
     #[track_caller]
     fn step(&mut self, step: &Value) -> String {
         self.driver.write_stdin(format!("{step}\n").as_bytes());
@@ -43,7 +100,8 @@ impl Browser {
         });
         assert_eq!(page["violations"], json!([]), "at {}", page["url"]);
         page["url"].as_str().unwrap().clone_into(&mut self.url);
-        page["text"].as_str().unwrap().to_owned()
+        self.seen = page;
+        self.seen["text"].as_str().unwrap().to_owned()
     }
 }
 

@@ -30,6 +30,7 @@ mod websocket;
 pub mod browser;
 pub mod issuer;
 pub mod json_server;
+pub mod page_server;
 pub mod provider;
 pub mod resuming;
 pub mod reviewer;

@@ -1,0 +1,148 @@
+// Calls to the gateway's public API, with the user's token.
+import { currentSession, endSession } from '../session.js';
+import { apiOrigin } from '../settings.js';
+
+export const OWN_API = '/apis/access.propylon.internal/v1';
+export const TOKEN_REFUSED = 'The gateway does not accept your token: it was revoked, has expired, or never was valid.';
+/** The code for an answer that no API server would give. */
+export const NOT_KUBERNETES = 406;
+
+const TIMEOUT_MS = 60_000;
+const ATTEMPTS = 4;
+const MAX_PAUSE_SECONDS = 5;
+
+/**
+ * @typedef {object} Metadata
+ * @property {string} name
+ * @property {string} [namespace]
+ * @property {string} [creationTimestamp]
+ * @property {string} [deletionTimestamp]
+ * @property {string} [resourceVersion]
+ * @property {Record<string, string>} [annotations]
+ * @property {unknown} [managedFields]
+ */
+/** @typedef {{metadata: Metadata} & Record<string, any>} ApiObject */
+/** @typedef {{method?: string, body?: object, accept?: string, signal?: AbortSignal}} Options */
+
+export class ApiError extends Error {
+  /**
+   * @param {number} code An HTTP status, or 0 if there was no answer.
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+const noAnswer = () => new ApiError(0, 'The gateway did not answer.');
+
+/**
+ * Resolves after so long, or as soon as `signal` aborts.
+ * @param {number} milliseconds
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<void>}
+ */
+export function pause(milliseconds, signal) {
+  return new Promise((resolve) => {
+    const finish = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', finish);
+      resolve();
+    };
+    const timer = setTimeout(finish, milliseconds);
+    signal?.addEventListener('abort', finish);
+  });
+}
+
+/**
+ * @param {string} path
+ * @param {Options} [options]
+ * @returns {Promise<any>}
+ */
+export async function call(path, options = {}) {
+  return read(await send(path, options));
+}
+
+/** @param {Response} reply */
+function read(reply) {
+  return reply.json().catch((error) => {
+    throw error instanceof SyntaxError ? new ApiError(NOT_KUBERNETES, 'The answer is not JSON.') : noAnswer();
+  });
+}
+
+/**
+ * Gives `fallback` for what an upstream that is no cluster does not serve.
+ * @template T
+ * @param {T} fallback
+ * @returns {(error: ApiError) => T | Promise<never>}
+ */
+export const ifAbsent = (fallback) => (error) =>
+  error.code === 404 || error.code === NOT_KUBERNETES ? fallback : Promise.reject(error);
+
+/**
+ * A whole list, with what the gateway warns is missing from it.
+ * @param {string} path
+ * @param {AbortSignal} signal
+ * @returns {Promise<{items: ApiObject[], warning: string}>}
+ */
+export async function list(path, signal) {
+  const reply = await send(path, { signal });
+  const warning = (reply.headers.get('warning') ?? '').replaceAll(/299 - |"/g, '');
+  return { items: (await read(reply)).items ?? [], warning };
+}
+
+/**
+ * @param {string} collection
+ * @param {string} name
+ */
+export function remove(collection, name) {
+  return call(`${collection}/${encodeURIComponent(name)}`, { method: 'DELETE' });
+}
+
+/**
+ * @param {string} path
+ * @param {Options} options
+ */
+async function send(path, options) {
+  for (let attempt = 1; ; attempt++) {
+    const reply = await sendOnce(path, options);
+    if (reply.ok) {
+      return reply;
+    }
+    const status = await reply.json().catch(() => ({}));
+    if (reply.status === 429 && attempt < ATTEMPTS) {
+      await pause(1000 * Math.min(Number(reply.headers.get('retry-after')) || 1, MAX_PAUSE_SECONDS), options.signal);
+      continue;
+    }
+    if (reply.status === 401) {
+      endSession(TOKEN_REFUSED);
+    }
+    throw new ApiError(reply.status, String(status.message ?? `The gateway answered ${reply.status}.`));
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {Options} options
+ */
+async function sendOnce(path, { body, method = body ? 'POST' : 'GET', accept = 'application/json', signal }) {
+  const session = currentSession();
+  if (!session) {
+    throw new ApiError(401, 'You are signed out.');
+  }
+  try {
+    return await fetch(apiOrigin() + path, {
+      method,
+      headers: { accept, authorization: `Bearer ${session.token}`, 'content-type': 'application/json' },
+      body: body && JSON.stringify(body),
+      // For a gateway that requires a client certificate. The token still says who is calling.
+      credentials: 'include',
+      cache: 'no-store',
+      redirect: 'error',
+      signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]),
+    });
+  } catch {
+    throw noAnswer();
+  }
+}

@@ -1,0 +1,101 @@
+// Who the user is, their projects, and how to connect from a terminal.
+import { firstProject, projects } from '../api/catalogue.js';
+import { mint } from '../api/tokens.js';
+import { CA_FILE, kubeconfig, loginCommand } from '../kubeconfig.js';
+import { link } from '../router.js';
+import { currentSession } from '../session.js';
+import { serverURL, settings } from '../settings.js';
+import { actions, badge, button, card, facts, fill, h, note } from '../ui/dom.js';
+import { form } from '../ui/forms.js';
+import { download, snippet } from '../ui/snippet.js';
+import { empty, region } from '../ui/states.js';
+import { table } from '../ui/table.js';
+import { when } from '../ui/time.js';
+import { canMint, kubeconfigButtons } from './new-token.js';
+
+/** @typedef {import('../api/access.js').Caller} Caller */
+
+/** @param {import('../shell.js').Visit} visit */
+export function homePage({ caller, signal }) {
+  let namespace = '';
+  const ownProjects = region('your projects', signal, async (signal) => {
+    const names = await projects(signal);
+    namespace = firstProject(names);
+    return projectList(names);
+  });
+  return [
+    h(
+      'div',
+      { class: 'columns' },
+      h('div', { class: 'stack' }, identity(caller), card('Projects', ownProjects.element)),
+      h('div', { class: 'stack' }, kubeconfigCard(caller, () => namespace), settings.clientID && loginCard()),
+    ),
+  ];
+}
+
+/** @param {Caller} caller */
+function identity({ user }) {
+  /** @param {string[]} names */
+  const badges = (names = []) =>
+    names.length > 0 && h('div', { class: 'badges' }, names.map((name) => badge(name, name.startsWith('system:') ? 'quiet' : 'accent')));
+  return h(
+    'section',
+    { class: 'card' },
+    h(
+      'div',
+      { class: 'person' },
+      h('span', { class: 'avatar', 'aria-hidden': 'true' }, [...user.username][0]),
+      h('div', {}, h('h2', {}, user.username), note(`at ${new URL(serverURL()).host}`)),
+    ),
+    facts([
+      ['Groups', badges(user.groups)],
+      ['Scopes', badges(user.extra?.['scopes.authorization.openshift.io'])],
+      ['UID', user.uid && h('code', {}, user.uid)],
+    ]),
+  );
+}
+
+/** @param {string[]} names */
+function projectList(names) {
+  if (names.length === 0) {
+    return empty('You have no projects yet', 'Ask an administrator to give you a role in a namespace, or ', link('access', {}, 'check your access'), '.');
+  }
+  /** @param {string} namespace */
+  const links = (namespace) => actions(link('access', { namespace }, 'Access'), link('live', { namespace }, 'Live'));
+  return table('Projects', [{ title: 'Name', cell: String }, { title: '', width: '8.5rem', cell: links }], names).element;
+}
+
+/**
+ * It holds a token of its own where it can, so that it can be revoked alone.
+ * @param {Caller} caller
+ * @param {() => string} namespace
+ */
+function kubeconfigCard(caller, namespace) {
+  const outcome = h('div', { class: 'stack' });
+  const create = async () => {
+    const minted = canMint(caller) ? await mint({ description: 'kubeconfig from the console' }) : undefined;
+    const text = kubeconfig(caller.user.username, minted?.token ?? currentSession()?.token ?? '', namespace());
+    fill(
+      outcome,
+      actions(kubeconfigButtons(text)),
+      snippet('kubectl command', 'kubectl --kubeconfig propylon.kubeconfig auth whoami'),
+      minted && note('Its token expires ', when(minted.expires), ', or with this sign-in. Revoke it under ', link('tokens', {}, 'Tokens'), '.'),
+      !settings.certificateAuthority && note('If kubectl does not trust the gateway’s certificate, ask an administrator for its CA.'),
+    );
+    outcome.querySelector('button')?.focus();
+  };
+  fill(outcome, form(create, actions(h('button', {}, 'Create a kubeconfig'))));
+  return card('Kubeconfig', note('A file for kubectl, Helm or k9s that acts as you. Keep it private.'), outcome);
+}
+
+function loginCard() {
+  const authority = settings.certificateAuthority;
+  return card(
+    'Sign in from a terminal',
+    note('This sets up kubectl, and signs you in again when the token expires.'),
+    snippet('login command', loginCommand('propylon')),
+    note('With OpenShift’s client:'),
+    snippet('oc command', loginCommand('oc')),
+    authority && actions(button(`Download ${CA_FILE}`, () => download(CA_FILE, authority))),
+  );
+}

@@ -1,0 +1,96 @@
+// Making a token, and showing it once.
+import { firstProject, projects } from '../api/catalogue.js';
+import { mint } from '../api/tokens.js';
+import { kubeconfig } from '../kubeconfig.js';
+import { settings } from '../settings.js';
+import { dialog } from '../ui/dialog.js';
+import { actions, button, facts, h, note } from '../ui/dom.js';
+import { field, form, input, namespaceField, options } from '../ui/forms.js';
+import { copyButton, download, snippet } from '../ui/snippet.js';
+import { region } from '../ui/states.js';
+import { when } from '../ui/time.js';
+
+/** @type {[string, string][]} */
+const LIFETIMES = [['15m', '15 minutes'], ['1h', '1 hour'], ['8h', '8 hours'], ['', 'As long as this sign-in']];
+/** @type {[string, string][]} */
+const REACHES = [['role', 'What one role allows'], ['all', 'Everything that I can do'], ['custom', 'Scopes that I type']];
+
+/** @param {import('../api/access.js').Caller} caller */
+export const canMint = (caller) => Boolean(settings.clientID) && caller.credential === 'OAuthToken';
+
+/** @param {string} text */
+export const kubeconfigButtons = (text) => [
+  button('Download kubeconfig', () => download('propylon.kubeconfig', text), { class: undefined }),
+  copyButton('kubeconfig', text, 'Copy kubeconfig'),
+];
+
+/** @param {() => void} created */
+export function askForToken(created) {
+  dialog('New token', (close, signal) => {
+    const load = async () => tokenForm(await projects(signal).catch(() => []), close, created);
+    return region('your projects', signal, load).element;
+  });
+}
+
+/**
+ * @param {string[]} projectNames
+ * @param {() => void} close
+ * @param {() => void} created
+ */
+function tokenForm(projectNames, close, created) {
+  const description = input('description', { maxlength: 200, placeholder: 'What it is for' });
+  const role = input('role', { value: 'view', list: 'roles' });
+  const namespace = namespaceField(projectNames, firstProject(projectNames));
+  const typed = input('scopes', { placeholder: 'user:info role:edit:app' });
+  const lifetime = h('select', { name: 'lifetime' }, options(LIFETIMES, '1h'));
+  const reach = h('select', { name: 'reach', onchange: showReach }, options(REACHES, 'role'));
+  const roles = h('datalist', { id: 'roles' }, ['view', 'edit', 'admin'].map((value) => h('option', { value })));
+  const byRole = h('div', { class: 'fields' }, field('Cluster role', role), namespace.fields, roles);
+  const byScopes = field('Scopes, with spaces between', typed);
+
+  function showReach() {
+    byRole.hidden = reach.value !== 'role';
+    byScopes.hidden = reach.value !== 'custom';
+  }
+  function scopes() {
+    if (reach.value === 'role') {
+      return [`role:${role.value.trim()}:${namespace.value() || '*'}`, 'user:info'];
+    }
+    // To the gateway, no scopes at all mean every one.
+    if (reach.value === 'custom' && !typed.value.trim()) {
+      throw new Error('Type at least one scope, such as user:info.');
+    }
+    return reach.value === 'custom' ? typed.value.trim().split(/\s+/) : [];
+  }
+  async function create() {
+    const minted = await mint({ scopes: scopes(), ttl: lifetime.value || undefined, description: description.value });
+    close();
+    showOnce(minted, reach.value === 'role' ? namespace.value() : '');
+    created();
+  }
+
+  showReach();
+  return form(
+    create,
+    field('Description', description),
+    field('It may do', reach),
+    byRole,
+    byScopes,
+    field('It lasts', lifetime),
+    note('A token never does more than you can, and ends with this sign-in at the latest.'),
+    actions(button('Cancel', close), h('button', {}, 'Create token')),
+  );
+}
+
+/**
+ * @param {import('../api/tokens.js').Minted} minted
+ * @param {string} namespace
+ */
+function showOnce({ token, user, scopes, expires }, namespace) {
+  dialog('Your new token', (close) => [
+    h('p', { class: 'notice' }, 'Copy it now. It is shown only this once.'),
+    snippet('token', token),
+    facts([['Scopes', h('code', {}, scopes.join(' '))], ['Expires', when(expires)]]),
+    actions(kubeconfigButtons(kubeconfig(user, token, namespace)), button('Done', close)),
+  ]);
+}

@@ -1,0 +1,59 @@
+// Open streams, on every replica, and ending one.
+import { OWN_API, list, remove } from '../api/client.js';
+import { confirm } from '../ui/dialog.js';
+import { actions, button, h } from '../ui/dom.js';
+import { field, input } from '../ui/forms.js';
+import { empty, region, toast } from '../ui/states.js';
+import { table } from '../ui/table.js';
+import { when } from '../ui/time.js';
+
+/** @typedef {import('../api/client.js').ApiObject} Stream */
+
+const STREAMS = `${OWN_API}/streams`;
+
+/** @param {Stream} stream */
+const userOf = ({ spec }) => (spec.actingAs ? `${spec.user} as ${spec.actingAs}` : String(spec.user));
+/** @param {Stream} stream */
+const requestOf = ({ spec }) => [spec.verb, spec.resource, spec.object].filter(Boolean).join(' ');
+
+/** @param {import('../shell.js').Visit} visit */
+export function streamsPage({ signal }) {
+  /** @param {Stream} stream */
+  const kill = (stream) =>
+    confirm({
+      title: 'Kill this stream?',
+      text: `This ends “${requestOf(stream)}” of ${userOf(stream)}. Their client may open another; lock the user to prevent that.`,
+      verb: 'Kill',
+      act: () => remove(STREAMS, stream.metadata.name),
+      done() {
+        toast('The stream has ended.');
+        streams.reload({ quietly: true });
+      },
+    });
+
+  /** @type {import('../ui/table.js').Column<Stream>[]} */
+  const columns = [
+    { title: 'User', cell: userOf },
+    { title: 'Request', cell: requestOf },
+    { title: 'Namespace', isMinor: true, cell: ({ spec }) => spec.namespace || 'all' },
+    { title: 'From', isMinor: true, width: '8.5rem', cell: ({ spec }) => spec.source },
+    { title: 'Opened', isMinor: true, width: '7.5rem', cell: ({ metadata }) => when(metadata.creationTimestamp) },
+    { title: '', width: '4.5rem', cell: (stream) => button('Kill', () => kill(stream), { 'aria-label': `Kill ${requestOf(stream)} of ${userOf(stream)}` }) },
+  ];
+  const user = input('user', { placeholder: 'Everyone', onchange: () => streams.reload() });
+  const streams = region('the streams', signal, async (signal) => {
+    const name = user.value.trim().replaceAll(/[\\,=]/g, '\\$&');
+    const query = name && `?${new URLSearchParams({ fieldSelector: `spec.user=${name}` })}`;
+    const { items, warning } = await list(STREAMS + query, signal);
+    return [
+      warning && h('p', { class: 'notice' }, warning),
+      items.length > 0
+        ? table('Streams', columns, items.reverse()).element
+        : empty('No stream is open', 'Refresh once someone runs a command such as kubectl get pods --watch.'),
+    ];
+  });
+  return [
+    h('div', { class: 'fields' }, field('User', user), actions(button('Refresh', () => streams.reload()))),
+    h('section', { class: 'card flush' }, streams.element),
+  ];
+}

@@ -1,0 +1,33 @@
+// The health of the API servers, asked for again and again.
+import { OWN_API, list, pause } from '../api/client.js';
+import { badge, facts, h } from '../ui/dom.js';
+import { region } from '../ui/states.js';
+
+const INTERVAL_MS = 2000;
+
+/** @param {import('../shell.js').Visit} visit */
+export function upstreamsPage({ signal }) {
+  const servers = region('the upstreams', signal, async (signal) => {
+    const { items } = await list(`${OWN_API}/upstreams`, signal);
+    // After a failure it is for the user to try again.
+    pause(INTERVAL_MS, signal).then(() => (signal.aborted ? undefined : servers.reload({ quietly: true })));
+    return h('div', { class: 'tiles' }, items.map(server));
+  });
+  return [servers.element];
+}
+
+/** @param {import('../api/client.js').ApiObject} upstream */
+function server({ metadata, status }) {
+  const tone = status.health === 'Up' ? 'good' : status.health === 'Down' ? 'bad' : 'quiet';
+  return h(
+    'section',
+    { class: 'card' },
+    h('header', {}, h('h2', {}, metadata.name), badge(status.health, tone)),
+    facts([
+      ['Requests', `${status.requests} in flight`],
+      ['Streams', `${status.streams} open`],
+      ['Cause', status.cause],
+      ['Next', status.cause && 'Check that server. It gets requests again as soon as its /readyz passes.'],
+    ]),
+  );
+}

@@ -1,0 +1,43 @@
+//! Keeps what the upstream serves from acting as the gateway's origin in a browser, where the console
+//! holds a token and the sign-in pages take passwords.
+
+use http::header::{ALT_SVC, CONTENT_SECURITY_POLICY, CONTENT_TYPE, SET_COOKIE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::model::RequestInfo;
+
+/// Each of these reaches beyond its own reply, to the whole origin.
+static ORIGIN_WIDE: [HeaderName; 8] = [
+    SET_COOKIE,
+    ALT_SVC,
+    HeaderName::from_static("clear-site-data"),
+    HeaderName::from_static("service-worker-allowed"),
+    HeaderName::from_static("use-as-dictionary"),
+    // Network error logging would report the addresses that the console calls, `access_token` and all.
+    HeaderName::from_static("nel"),
+    HeaderName::from_static("report-to"),
+    HeaderName::from_static("reporting-endpoints"),
+];
+
+/// A browser shows such a reply with no script, no form and an origin of its own. It goes by the type as
+/// well as the path, since an aggregated server or a log can be HTML too.
+pub fn confine(info: &RequestInfo, headers: &mut HeaderMap) {
+    if !info.is_proxied() && is_api_data(headers) {
+        return;
+    }
+    for name in &ORIGIN_WIDE {
+        headers.remove(name);
+    }
+    // The reply's own policy stays, and can only add to this one.
+    headers.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+}
+
+fn is_api_data(headers: &HeaderMap) -> bool {
+    let mut lines = headers.get_all(CONTENT_TYPE).iter();
+    let (Some(only), None) = (lines.next(), lines.next()) else { return false };
+    // Of several types, a browser takes the last.
+    let is_single = !only.as_bytes().contains(&b',');
+    let essence = only.as_bytes().split(|byte| *byte == b';').next();
+    is_single && matches!(essence, Some(b"application/json" | b"application/vnd.kubernetes.protobuf"))
+}

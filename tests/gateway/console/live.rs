@@ -1,0 +1,106 @@
+//! The Live page under strain: hostile names, long lists and a failing upstream.
+
+use super::stage::{HOSTILE, Stage, assert_unharmed};
+use crate::support::browser::Browser;
+use crate::support::*;
+
+const ROWS: &str = "document.querySelectorAll('tbody tr').length";
+
+#[test]
+#[ignore = "needs a control plane and Chromium"]
+fn names_and_data_stay_text_and_secrets_stay_hidden() {
+    let cluster = Cluster::shared();
+    let mut stage = Stage::new(&cluster);
+    let (namespace, rbac) = (stage.namespace.clone(), "rbac.authorization.k8s.io");
+    cluster.grant(
+        &stage.user,
+        &namespace,
+        &[rule("list watch", rbac, "roles"), rule("list watch", "", "secrets")],
+    );
+    let browser = stage.sign_in_at(&format!("live?resource=roles.{rbac}&namespace={namespace}"));
+    browser.shows("Watching");
+    assert!(browser.shows("There are no roles here").contains("Create one"));
+
+    let script = "<script>window.harmed=true</script>";
+    let role = json!({"metadata": {"name": HOSTILE, "annotations": {"note": script}}});
+    cluster.create(&format!("/apis/{rbac}/v1/namespaces/{namespace}/roles"), &role);
+    assert!(browser.click(HOSTILE).shows(script).matches(HOSTILE).count() >= 3);
+
+    let secret = json!({"metadata": {"name": "key", "annotations": {"copy": "aGlkZGVu"}}, "data": {"pin": "aGlkZGVu"}});
+    cluster.create(&format!("/api/v1/namespaces/{namespace}/secrets"), &secret);
+    browser.click("Close").then(json!({"choose": {"resource": "secrets"}})).click("key");
+    assert!(!browser.shows("\"pin\"").contains("aGlkZGVu"));
+
+    browser.click("Close").then(json!({"choose": {"resource": "pods"}}));
+    assert!(browser.shows("You may not watch pods here").contains("Send this message to an administrator"));
+    assert_unharmed(browser);
+    // Were a page ever to try, the browser would refuse.
+    assert_eq!(
+        browser.evaluate("try { document.body.innerHTML = '<b>' } catch (error) { error.name }"),
+        "TypeError"
+    );
+}
+
+#[test]
+#[ignore = "needs a control plane and Chromium"]
+fn five_thousand_objects_take_a_screenful_of_rows() {
+    // Its own, so that no other test has to list them.
+    let cluster = Cluster::start(&[]);
+    let mut stage = Stage::new(&cluster);
+    let (path, creator) = (stage.config_maps(), cluster.admin.speaking(Version::HTTP_2));
+    for batch in 0..100 {
+        let objects =
+            (0..50).map(|index| json!({"metadata": {"name": format!("map-{:04}", batch * 50 + index)}}));
+        let pending: Vec<_> = objects.map(|object| creator.post(&path, &object).start()).collect();
+        pending.into_iter().for_each(|pending| drop(pending.reply().ok()));
+    }
+    let assert_bounded =
+        |browser: &mut Browser| assert!((1..50).contains(&browser.evaluate(ROWS).as_u64().unwrap()));
+
+    let browser = stage.sign_in_at("live?resource=configmaps");
+    assert!(browser.shows("5,000 objects").contains("map-0000"));
+    assert_bounded(browser);
+    browser.evaluate("document.querySelector('.table').focus()");
+    assert!(!browser.then(json!({"keys": ["End"]})).shows("map-4999").contains("map-0000"));
+    assert_bounded(browser);
+
+    browser.shows("Watching");
+    cluster.create(&path, &json!({"metadata": {"name": "map-5000"}}));
+    browser.shows("5,001 objects");
+    assert_bounded(browser);
+    browser.then(json!({"fill": {"filter": "map-250"}})).shows("10 of 5,001 objects");
+    assert_eq!(browser.evaluate(ROWS), 10);
+    browser.then(json!({"fill": {"filter": "none such"}})).shows("Nothing matches the filter");
+    browser.assert_no_errors();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn with_a_pasted_token_it_says_that_it_loads_and_outlasts_a_failure() {
+    let (upstream, mut browser) = (StandIn::start(Mode::Plain), Browser::start());
+    let gateway = upstream.gateway(json!({"console": {}}));
+    browser.open(&format!("{}/console/live?namespace=held", gateway.url()));
+    browser.shows("Paste a token");
+    browser
+        .then(json!({"fill": {"token": "wrong"}}))
+        .click("Use this token")
+        .shows("does not accept your token");
+    browser.then(json!({"fill": {"token": staff_token("ann")}})).click("Use this token");
+
+    let first = upstream.held();
+    assert!(browser.shows("Loading pods").contains("reload"));
+    first.reply(503, &[], "");
+    browser.shows("Reconnecting");
+    upstream.held().reply(
+        200,
+        &[],
+        r#"{"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {"name": "web"}}]}"#,
+    );
+    browser.shows("1 object");
+    let watch = upstream.held();
+    assert!(watch.seen.target.ends_with("resourceVersion=7"), "{}", watch.seen.target);
+
+    browser.click("Tokens").shows("Your credential has no tokens");
+    browser.click("Home").shows("You have no projects yet");
+    browser.click("Sign out").shows("You have signed out");
+}

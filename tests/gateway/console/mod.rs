@@ -1,0 +1,11 @@
+//! The web console: its asset server, its pages in Chromium, and what shares its origin.
+
+mod administration;
+mod assets;
+mod example;
+mod hosting;
+mod journey;
+mod live;
+mod sandbox;
+mod stage;
+mod usability;
