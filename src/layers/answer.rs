@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use http::Response;
+use http::{Method, Response};
 use tower::ServiceExt;
 
 use crate::model::{Around, Body, Exchange, Next, Refusal};
@@ -16,14 +16,18 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
     type Error = Infallible;
 
     async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
-        let record = exchange.record.clone();
+        let (record, is_head) = (exchange.record.clone(), exchange.http.method() == Method::HEAD);
         let stages = AssertUnwindSafe(next.oneshot(exchange));
         // A panic costs one request. The panic hook has already printed it.
         let outcome = stages
             .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(Refusal::internal("the gateway failed on this request")));
-        Ok(outcome.unwrap_or_else(|refusal| record.refusal.get_or_init(|| refusal).to_response()))
+        Ok(outcome.unwrap_or_else(|refusal| {
+            let response = record.refusal.get_or_init(|| refusal).to_response();
+            // Over HTTP/2 hyper would send the body, which is a protocol error.
+            if is_head { response.map(|_| Body::Empty) } else { response }
+        }))
     }
 }
 

@@ -98,8 +98,14 @@ fn a_pods_page_gets_nothing_of_the_console_and_a_cookie_is_no_credential() {
     cluster.pod(&stage.namespace, "web");
     let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
     cluster.admin.patch(&format!("{pods}/web/status"), &status).send().ok();
-    cluster.grant("system:anonymous", &stage.namespace, &[rule("get", "", "pods/proxy")]);
+    cluster.grant("system:anonymous", &stage.namespace, &[rule("get", "", "pods/proxy services/proxy")]);
     let path = format!("{pods}/web:{}/proxy/", pod.address.port());
+
+    let (inside, port) = (format!("/api/v1/namespaces/{}", stage.namespace), json!([{"port": pod.address.port()}]));
+    let target = json!({"kind": "Pod", "namespace": stage.namespace, "name": "web"});
+    let subsets = json!([{"addresses": [{"ip": ip, "targetRef": target}], "ports": port}]);
+    cluster.create(&format!("{inside}/services"), &json!({"metadata": {"name": "web"}, "spec": {"ports": port}}));
+    cluster.create(&format!("{inside}/endpoints"), &json!({"metadata": {"name": "web"}, "subsets": subsets}));
 
     // The page does run where the gateway has no pages to guard.
     let bare = cluster.gateway(Mode::FrontProxy, json!({}));
@@ -107,8 +113,10 @@ fn a_pods_page_gets_nothing_of_the_console_and_a_cookie_is_no_credential() {
 
     let token = own_token(stage.sign_in_at(""));
     // In the same tab, whose storage holds the token.
-    assert_eq!(stage.browser.open(&format!("{}{path}", stage.site.url())).trim(), "a pod's page");
-    assert_eq!(stage.browser.evaluate("window.origin"), "null");
+    for path in [path, format!("{inside}/services/web/proxy/")] {
+        assert_eq!(stage.browser.open(&format!("{}{path}", stage.site.url())).trim(), "a pod's page");
+        assert_eq!(stage.browser.evaluate("window.origin"), "null");
+    }
 
     stage.browser.open(&stage.url(""));
     stage.browser.shows("Sign out");

@@ -1,12 +1,14 @@
 //! Headless Chromium, with one page and no cookies to begin with.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::process::{Process, command};
 use super::scratch::{Folder, repository};
 use super::wait::PATIENCE;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(30);
 
 pub struct Browser {
     driver: Process,
@@ -82,6 +84,7 @@ impl Browser {
                 return text;
             }
             assert!(Instant::now() < deadline, "gave up waiting at {}", self.seen);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 

@@ -25,7 +25,7 @@ export function accessPage({ query, signal }) {
     /** @type {(name: string, placeholder: string) => HTMLInputElement} */
     const choice = (name, placeholder) => input(name, { value: query.get(name) ?? '', placeholder, onchange: changed });
     const namespace = namespaceField(projectNames, query.get('namespace') ?? firstProject(projectNames), changed);
-    const [search, as, groups] = [choice('resource', 'The common ones'), choice('as', 'Yourself'), choice('groups', 'Their stored groups')];
+    const [search, as, groups] = [choice('resource', 'Common ones'), choice('as', 'Yourself'), choice('groups', 'Stored ones')];
 
     const answers = region('the answers', signal, async (signal) => {
       const rows = rowsFor(all, search.value.trim().toLowerCase());

@@ -47,11 +47,11 @@ export function tokensPage({ caller, signal }) {
 
   /** @type {import('../ui/table.js').Column<Token>[]} */
   const columns = [
-    { title: 'Token', cell: (token) => (isInUse(token) ? ['Console ', badge('this tab', 'accent')] : labelOf(token)) },
+    { title: 'Token', cell: (token) => (isInUse(token) ? [badge('this tab', 'accent'), ' Console'] : labelOf(token)) },
     { title: 'Scopes', isMinor: true, cell: (token) => (token.scopes ?? []).join(' ') },
     { title: 'Created', isMinor: true, width: '7.5rem', cell: (token) => when(token.metadata.creationTimestamp) },
     { title: 'Last used', isMinor: true, width: '7.5rem', cell: (token) => when(annotation(token, 'last-used'), 'not yet') },
-    { title: 'Expires', width: '6.5rem', cell: (token) => when(annotation(token, 'expires'), 'never') },
+    { title: 'Expires', width: '5.75rem', cell: (token) => when(annotation(token, 'expires'), 'never') },
     { title: '', width: '6rem', cell: (token) => button('Revoke', () => revoke(token), { 'aria-label': `Revoke ${labelOf(token)}` }) },
   ];
   const tokens = region('your tokens', signal, async (signal) => {

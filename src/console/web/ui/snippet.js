@@ -48,4 +48,8 @@ export function copyButton(what, text, label = 'Copy') {
  * @param {string} what
  * @param {string} text
  */
-export const snippet = (what, text) => h('div', { class: 'snippet' }, h('pre', {}, text), copyButton(what, text));
+export function snippet(what, text) {
+  // Each word in a box, so that no line breaks at the dashes of an option.
+  const words = text.split(/( )/).map((word) => (word === ' ' ? word : h('span', {}, word)));
+  return h('div', { class: 'snippet' }, h('pre', {}, words), copyButton(what, text));
+}
