@@ -11,6 +11,7 @@ use crate::model::names::is_dns_subdomain;
 use crate::pki::layout;
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Kubelet {
     #[command(flatten)]
     gateway: ViaGateway,

@@ -14,6 +14,7 @@ const OLDEST_MINOR_VERSION: u32 = 31;
 const MOST_NODE_BITS: u8 = 16;
 
 #[derive(Args)]
+#[group(skip)]
 pub struct ControlPlane {
     #[command(flatten)]
     pub(super) gateway: ViaGateway,

@@ -11,4 +11,4 @@ mod passwords;
 mod projects;
 mod protocol;
 pub mod site;
-mod visitor;
+pub mod visitor;
