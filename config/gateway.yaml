@@ -199,6 +199,10 @@ console:                              # the web console; `console: {}` is enough
 controllers:
   leaseNamespace: kube-system
   leaseDuration: 15s
+  # certificates:                     # short-lived client certificates; see docs/certificates.md
+  #   caCertFile: client-ca.crt
+  #   caKeyFile: client-ca.key
+  #   duration: 8h
 
 flowControl:
   maxStreamsPerUser: 20000            # open watches, logs and tunnels

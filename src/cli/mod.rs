@@ -185,3 +185,14 @@ fn execute(command: Command) -> Result<(), Failure> {
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     outcome
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// clap checks a subcommand only when it is used, and then by a panic.
+    #[test]
+    fn every_subcommand_is_well_formed() {
+        Cli::command().debug_assert();
+    }
+}

@@ -60,7 +60,8 @@ fn acting_as_someone_gets_no_certificate_of_theirs() {
         &[rule("impersonate", "", "users"), rule("impersonate", "authentication.k8s.io", "*")],
     );
     desk.registry().sign_in(&user, &["user:full"]);
-    let own = desk.registry().token(&operator, &desk.registry().user(&operator), 0, json!({}));
+    let uid = desk.registry().user(&operator);
+ let [own, second] = [(); 2].map(|()| desk.registry().token(&operator, &uid, 0, json!({})));
     let gateway = desk.gateway(Mode::FrontProxy, json!({}));
     let acting = gateway.bearer(&own.secret).acting_as(Some(&user));
     assert!(
@@ -69,14 +70,8 @@ fn acting_as_someone_gets_no_certificate_of_theirs() {
 
     // Extras that name a good token, but not the user's.
     let kubectl = gateway.kubectl(&Credential::Token(own.secret));
-    let mut config =
-        gateway.kubeconfig(&Credential::Token(desk.registry().sign_in(&operator, &["user:full"])));
-    let second = desk
-        .shelf
-        .dump("/openshift.io/oauth/accesstokens")
-        .into_iter()
-        .find(|(key, value, _)| *key != own.key && value.contains(&operator));
-    let name = second.unwrap().0.rsplit('/').next().unwrap().to_owned();
+    let mut config = gateway.kubeconfig(&Credential::Token(second.secret));
+    let name = second.key.rsplit('/').next().unwrap();
     config["users"][0]["user"]["as"] = json!(user);
     config["users"][0]["user"]["as-user-extra"] =
         json!({"authentication.kubernetes.io/credential-id": [name]});
