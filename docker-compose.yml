@@ -1,6 +1,7 @@
 # etcd, kube-apiserver and the gateway, to try it out. See docs/install.md.
 #
 #   docker compose up --detach
+#   umask 077
 #   docker compose exec -T gateway propylon pki kubeconfig admin --group admins \
 #     --dir /pki --server https://127.0.0.1:8443 > admin.kubeconfig
 name: propylon

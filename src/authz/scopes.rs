@@ -30,13 +30,14 @@ const DISCOVERY: [&str; 20] = [
 ];
 
 /// What leads to further credentials or rights, as the API groups and the resources in them.
-const ESCALATING: [(&[&str], &[&str]); 6] = [
+const ESCALATING: [(&[&str], &[&str]); 7] = [
     (&[""], &["secrets"]),
     (&["", "image.openshift.io"], &["imagestreams/secrets"]),
     (&["", "oauth.openshift.io"], &["oauthaccesstokens", "oauthauthorizetokens"]),
     (&["", "authorization.openshift.io"], &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
     (&["network.openshift.io"], &["service/externalips"]),
     (&[explanation::GROUP], &[explanation::ROBOT_TOKENS]),
+    (&["store.propylon.internal"], &["storeentries"]),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

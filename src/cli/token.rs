@@ -57,10 +57,15 @@ pub async fn run(command: Command) -> Result<(), Failure> {
             let path =
                 path_of(GROUP, if robot.is_some() { ROBOT_TOKENS } else { TOKEN_REQUESTS }, robot.as_deref());
             let spec = json!({"scopes": scopes, "ttl": ttl, "description": description.unwrap_or_default()});
-            let minted = Remote::connect(&options)
-                .await?
-                .create(&path, &json!({"metadata": {"name": robot}, "spec": spec}))
-                .await?;
+            let request = json!({"metadata": {"name": robot}, "spec": spec});
+            let answer = Remote::connect(&options).await?.send(Method::POST, &path, Some(&request)).await?;
+            // No binding would help, whatever the refusal suggests.
+            if answer.status == StatusCode::FORBIDDEN
+                && answer.message().contains(&format!("cannot create resource \"{TOKEN_REQUESTS}\""))
+            {
+                return Err("a token can be minted only from another; sign in first with `propylon login`, without --cert".into());
+            }
+            let minted = answer.success()?;
             let text = |pointer| {
                 print::inert(minted.pointer(pointer).and_then(|value| value.as_str()).unwrap_or_default())
             };

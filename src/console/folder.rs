@@ -61,8 +61,9 @@ fn read_all(root: &Path, hashed: &Regex) -> Result<Files, FolderError> {
 
         let segments = entry.path().iter().skip(root.iter().count()).map(|segment| segment.to_string_lossy());
         let name = segments.collect::<Vec<_>>().join("/");
-        let caching =
-            if name != INDEX && hashed.is_match(&name) { Caching::Forever } else { Caching::Revalidate };
+        // Digits alone are more likely a date.
+        let is_hashed = hashed.find_iter(&name).any(|found| found.as_str().contains(char::is_alphabetic));
+        let caching = if name != INDEX && is_hashed { Caching::Forever } else { Caching::Revalidate };
         let asset = Asset::new(&name, content.into(), caching);
         files.insert(name, asset);
     }

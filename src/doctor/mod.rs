@@ -85,7 +85,7 @@ async fn examine_cluster(config: &Config, Survey { located, reached, .. }: &Surv
     let (rights, definitions, nodes) = tokio::join!(
         rights::check(config, &api),
         rights::check_definitions(config, &api),
-        nodes::check(located, &api)
+        nodes::check(config, located, &api)
     );
     findings.extend(rights.into_iter().chain(definitions).chain(nodes));
     findings

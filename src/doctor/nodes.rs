@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::finding::{Check, Finding, id};
 use crate::cluster::Api;
+use crate::config::Config;
 use crate::upstream::Endpoint;
 
 #[derive(Default, Deserialize)]
@@ -43,7 +44,13 @@ impl Node {
     }
 }
 
-pub async fn check(servers: &[(Endpoint, Vec<IpAddr>)], api: &Api) -> Vec<Finding> {
+pub async fn check(config: &Config, servers: &[(Endpoint, Vec<IpAddr>)], api: &Api) -> Vec<Finding> {
+    if config.upstream.in_cluster && config.upstream.servers.is_empty() {
+        return vec![
+            Check(id::API_SERVER_NODE, "")
+                .skipped("upstream.inCluster gives a Service's address, not a server's"),
+        ];
+    }
     let nodes: Vec<Node> = match api.list("/api/v1/nodes").await {
         Ok(nodes) => nodes,
         Err(error) => {

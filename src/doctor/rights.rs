@@ -188,9 +188,9 @@ pub async fn check(config: &Config, api: &Api) -> Vec<Finding> {
 }
 
 pub async fn check_definitions(config: &Config, api: &Api) -> Vec<Finding> {
-    let has_store = config.store.as_ref().is_some_and(|store| store.kubernetes.is_some());
+    let store = config.store.as_ref().and_then(|store| store.kubernetes.as_ref());
     let all = [
-        (has_store, STORE_GROUP, "store"),
+        (store.is_some(), STORE_GROUP, "store"),
         (has_plugin(config, "ClusterResourceQuota"), QUOTA_GROUP, "quota"),
     ];
     let mut findings = Vec::new();
@@ -204,6 +204,12 @@ pub async fn check_definitions(config: &Config, api: &Api) -> Vec<Finding> {
             ),
             Err(error) => check.skipped(format_args!("discovery failed: {error}")),
         });
+    }
+    if let Some(namespace) = store.map(|store| store.namespace())
+        && let Ok(None) = api.find::<Value>(&format!("/api/v1/namespaces/{namespace}")).await
+    {
+        let remedy = "create it, or correct store.kubernetes.namespace";
+        findings.push(Check(id::CRDS, namespace).error("the store's namespace does not exist", remedy));
     }
     if findings.is_empty() {
         vec![Check(id::CRDS, "").skipped("the configuration needs none")]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::model::{Authorizer, Call, Refusal, RequestInfo, Stage, User, names};
+use crate::model::{Authorizer, Call, Refusal, RequestInfo, Stage, User, csr, extra, names};
 
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
 
@@ -28,6 +28,11 @@ impl Stage<Call> for Impersonate {
             for authorizer in std::iter::once(&self.authorizer).chain(&self.upstream) {
                 authorizer.require(&call.caller.user, &permission).await?;
             }
+        }
+        // The approver takes this extra as proof that its user signed in.
+        if call.info.is_for(csr::GROUP, csr::RESOURCE) && requested.extra.contains_key(extra::CREDENTIAL_ID) {
+            let why = format_args!("the extra {} cannot be impersonated here", extra::CREDENTIAL_ID);
+            return Err(Refusal::forbidden(&call.info, why));
         }
         let target = Arc::new(target(requested));
         let _ = call.exchange.record.impersonated.set(target.clone());

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::via_gateway::{ViaGateway, absolute};
-use crate::config::{Config, Faults, Interval};
+use crate::config::{Certificates, Config, Faults, Interval};
 use crate::model::names::is_dns_subdomain;
 use crate::pki::layout;
 
@@ -60,6 +60,12 @@ impl Kubelet {
             faults.add(
                 "authorization.modes",
                 "must hold Delegate, since only the API server knows what a node may read",
+            );
+        }
+        if !config.controllers.certificates.as_ref().is_some_and(Certificates::signs_for_kubelets) {
+            tracing::warn!(
+                "the controller manager will sign the node's certificate, so authentication.x509.clientCAFile \
+                 must hold the cluster's CA; or set controllers.certificates.kubeletClients"
             );
         }
         let bootstrap = self.gateway.kubeconfig(

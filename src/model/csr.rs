@@ -8,6 +8,9 @@ pub const COLLECTION: &str = "/apis/certificates.k8s.io/v1/certificatesigningreq
 pub const OWN_SIGNER: &str = "propylon.internal/client";
 pub const KUBELET_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 
+/// The reason of an approval that no person gave.
+pub const AUTO_APPROVED: &str = "AutoApproved";
+
 pub const CLIENT_AUTH: &str = "client auth";
 pub const DIGITAL_SIGNATURE: &str = "digital signature";
 pub const KEY_ENCIPHERMENT: &str = "key encipherment";

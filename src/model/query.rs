@@ -90,10 +90,15 @@ pub fn redacted(target: &str) -> Cow<'_, str> {
     )
 }
 
-/// A sign-in comes back to the console, at whatever path that has, with its code first in the query.
+/// A sign-in comes back to the console, at whatever path that has, with its code in the query.
 fn without_code(target: Cow<'_, str>) -> Cow<'_, str> {
-    match target.split_once('?').and_then(|(path, query)| Some((path, query.strip_prefix("code=sha256")?))) {
-        Some((path, rest)) => format!("{path}?code=REDACTED{}", rest.trim_start_matches(|c| c != '&')).into(),
+    const CODE: &str = "code=sha256";
+    match target.split_once('?').filter(|(_, query)| query.contains(CODE)) {
+        Some((path, query)) => {
+            let pairs =
+                query.split('&').map(|pair| if pair.starts_with(CODE) { "code=REDACTED" } else { pair });
+            format!("{path}?{}", pairs.collect::<Vec<_>>().join("&")).into()
+        }
         None => target,
     }
 }
@@ -132,6 +137,12 @@ fn names_access_token(pair: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_code_is_hidden_wherever_it_stands_in_the_query() {
+        assert_eq!(redacted("/console/?code=sha256~a&state=b"), "/console/?code=REDACTED&state=b");
+        assert_eq!(redacted("/console/?x=1&code=sha256%7Ea"), "/console/?x=1&code=REDACTED");
+    }
 
     #[test]
     fn pairs_that_go_ignores_are_ignored() {

@@ -115,6 +115,10 @@ impl Folder {
     pub fn create(&self, plan: &Plan<'_>, mut report: impl FnMut(&str)) -> Result<(), PkiError> {
         for (authority, leaves) in layout::OPERATED {
             self.ensure(&authority, None, plan, &mut report)?;
+            // With an external etcd, kubeadm's nodes hold only its CA's certificate and a client's.
+            if authority.file == layout::ETCD_CA.file && !self.has(&authority.key_name()) {
+                continue;
+            }
             for leaf in leaves.iter().filter(|leaf| plan.includes(leaf)) {
                 self.ensure(leaf, Some(authority.file), plan, &mut report)?;
             }

@@ -9,6 +9,7 @@ use x509_parser::public_key::PublicKey;
 use crate::model::User;
 
 const MAX_PEM_BYTES: usize = 64 << 10;
+const BLOCK_START: &[u8] = b"-----BEGIN";
 const SMALLEST_RSA_BITS: usize = 2048;
 
 /// All that a certificate takes from its request. Other attributes, a UID among them, are left out.
@@ -25,6 +26,10 @@ impl Requested {
             "the key must be RSA of 2048 bits or more, ECDSA on P-256 or P-384, or Ed25519";
         if pem.len() > MAX_PEM_BYTES {
             return Err("spec.request is longer than 64 KiB");
+        }
+        // Go skips a block that is slightly malformed, so an approver could have read another than we sign.
+        if pem.windows(BLOCK_START.len()).filter(|window| *window == BLOCK_START).count() > 1 {
+            return Err("spec.request holds more than one PEM block");
         }
         let der = CertificateSigningRequestDer::from_pem_slice(pem).or(Err(MALFORMED))?;
         let (_, request) = X509CertificationRequest::from_der(&der).or(Err(MALFORMED))?;

@@ -115,7 +115,7 @@ impl Proxy {
         match (response.status(), upgrade, stream) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(upgrade), Some(stream)) => {
                 if self.has_pages {
-                    sandbox::confine(&call.info, response.headers_mut());
+                    sandbox::confine(&call.info, &mut response);
                 }
                 tunnel::open(upgrade, response, stream, has_json_events(&call), held, pace)
             }
@@ -133,7 +133,7 @@ impl Proxy {
                 remove_hop_by_hop(response.headers_mut());
                 // Only now, or the reply could have the sandbox dropped by naming it in `Connection`.
                 if self.has_pages {
-                    sandbox::confine(&call.info, response.headers_mut());
+                    sandbox::confine(&call.info, &mut response);
                 }
                 let Some(stream) = stream.filter(|_| delivery.stream) else {
                     return Ok(response.map(|body| reply::short(body, held, self.request_timeout)));

@@ -2,7 +2,7 @@
 //! holds a token and the sign-in pages take passwords.
 
 use http::header::{ALT_SVC, CONTENT_SECURITY_POLICY, CONTENT_TYPE, SET_COOKIE, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 use crate::model::RequestInfo;
 
@@ -21,12 +21,16 @@ static ORIGIN_WIDE: [HeaderName; 8] = [
 
 /// A browser shows such a reply with no script, no form and an origin of its own. It goes by the type as
 /// well as the path, since an aggregated server or a log can be HTML too.
-pub fn confine(info: &RequestInfo, headers: &mut HeaderMap) {
-    if !info.is_proxied() && is_api_data(headers) {
-        return;
-    }
-    for name in &ORIGIN_WIDE {
+pub fn confine<B>(info: &RequestInfo, response: &mut Response<B>) {
+    // A browser lays the headers of these over a page that it has cached, but keeps that page's type.
+    let amends = matches!(response.status(), StatusCode::NOT_MODIFIED | StatusCode::PARTIAL_CONTENT);
+    let headers = response.headers_mut();
+    // Comparing a reply's few names costs less than hashing each of ours.
+    while let Some(name) = headers.keys().find(|name| ORIGIN_WIDE.contains(name)).cloned() {
         headers.remove(name);
+    }
+    if !info.is_proxied() && !amends && is_api_data(headers) {
+        return;
     }
     // The reply's own policy stays, and can only add to this one.
     headers.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));

@@ -13,11 +13,12 @@ impl Backend {
     pub async fn check_format(&self) -> Result<(), StoreError> {
         match self.get_value(Kind::Meta, NAME).await? {
             Some((value, _)) => check(&value),
-            None => {
-                // An etcd that we may only read stays unmarked, which means this same format.
-                let _ = self.create(Kind::Meta, NAME, &FORMAT, None).await;
-                Ok(())
-            }
+            None => match self.create(Kind::Meta, NAME, &FORMAT, None).await {
+                // It stays unmarked, which means this same format.
+                Err(_) if self.store.may_be_read_only() => Ok(()),
+                // A namespace that does not exist reads as a store with no locks.
+                created => created.map(drop),
+            },
         }
     }
 }

@@ -121,6 +121,11 @@ pub trait Store: Send + Sync {
     /// Whether other processes can use it at the same time.
     fn is_shared(&self) -> bool;
 
+    /// True if it can be another's, which the gateway may only read.
+    fn may_be_read_only(&self) -> bool {
+        false
+    }
+
     /// False if it rests on the jobs of the configuration that it was built from.
     fn outlives_configuration(&self) -> bool {
         true

@@ -8,6 +8,7 @@ use rcgen::KeyPair;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::credential::RENEWAL_MARGIN_SECONDS;
 use super::session::{Certificate, Wish};
 use crate::cli::remote::Remote;
 use crate::cli::{Failure, print};
@@ -48,11 +49,13 @@ pub async fn obtain(remote: &Remote, wish: &Wish, patience: Duration) -> Result<
         .into());
     }
     let created = answer.success()?;
-    let pem =
+    let (pem, is_automatic) =
         issued(remote, created["metadata"]["name"].as_str().unwrap_or_default(), wish, patience).await?;
     let life = life_of(&pem).ok_or("the signer's answer is not a certificate")?;
     let now = unix_now();
-    Ok(Certificate { pem, key: key.serialize_pem(), renew_at: now + life * 4 / 5, expires: now + life })
+    // An early renewal does not wait for a person, and would only leave them requests that nobody collects.
+    let renew_at = now + if is_automatic { life * 4 / 5 } else { life - RENEWAL_MARGIN_SECONDS };
+    Ok(Certificate { pem, key: key.serialize_pem(), renew_at, expires: now + life })
 }
 
 /// In seconds from its issue, so that this machine's clock need not agree with the signer's.
@@ -64,7 +67,13 @@ fn life_of(pem: &str) -> Option<i64> {
     )
 }
 
-async fn issued(remote: &Remote, name: &str, wish: &Wish, patience: Duration) -> Result<String, Failure> {
+/// Gives the certificate, and whether it was approved without a person.
+async fn issued(
+    remote: &Remote,
+    name: &str,
+    wish: &Wish,
+    patience: Duration,
+) -> Result<(String, bool), Failure> {
     let (started, mut pause, mut has_said) = (Instant::now(), FIRST_POLL, false);
     loop {
         let status = remote
@@ -72,16 +81,17 @@ async fn issued(remote: &Remote, name: &str, wish: &Wish, patience: Duration) ->
             .await?
             .success()?["status"]
             .take();
-        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let conditions = || status["conditions"].as_array().into_iter().flatten();
         if let Some(end) =
-            conditions.find(|condition| condition["type"] == "Denied" || condition["type"] == "Failed")
+            conditions().find(|condition| condition["type"] == "Denied" || condition["type"] == "Failed")
         {
             let [kind, message] =
                 [&end["type"], &end["message"]].map(Value::as_str).map(Option::unwrap_or_default);
             return Err(print::inert(&format!("the certificate request {name} is {kind}: {message}")).into());
         }
         if let Some(certificate) = status["certificate"].as_str() {
-            return Ok(String::from_utf8(BASE64_STANDARD.decode(certificate)?)?);
+            let is_automatic = conditions().any(|condition| condition["reason"] == csr::AUTO_APPROVED);
+            return Ok((String::from_utf8(BASE64_STANDARD.decode(certificate)?)?, is_automatic));
         }
         if started.elapsed() > patience {
             let causes = format!("it needs approval, or no gateway signs for {}", wish.signer_name);

@@ -15,7 +15,7 @@ use crate::cli::{Failure, print};
 use crate::model::unix_now;
 
 /// A credential is replaced this long before it expires, so that it lasts through the command that asked.
-const RENEWAL_MARGIN_SECONDS: i64 = 10;
+pub const RENEWAL_MARGIN_SECONDS: i64 = 10;
 
 #[derive(Args)]
 pub struct Credential {

@@ -1,11 +1,12 @@
 //! Decides which requests need no person's approval. It never denies.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::signer::is_node_client;
 use crate::authn::StoredTokens;
 use crate::authz::scopes;
-use crate::model::{Authorizer, RequestInfo, User, Validity, csr, extra};
+use crate::model::{Authorizer, RequestInfo, User, Validity, csr, extra, names, unix_now};
 
 pub struct Approver {
     pub authorizer: Arc<dyn Authorizer>,
@@ -23,11 +24,26 @@ fn never(why: impl Into<String>) -> Wait {
     Wait { why: why.into(), may_change: false }
 }
 
+/// A request that the signer would take.
+pub struct Case<'r> {
+    pub requester: &'r User,
+    pub subject: &'r User,
+    pub usages: &'r [&'r str],
+    pub life: Duration,
+}
+
 impl Approver {
+    /// Passes while an automatic approval would still be given. A node's may have come from the controller
+    /// manager, and stands.
+    pub async fn confirm(&self, case: &Case<'_>) -> Result<(), Wait> {
+        if is_node_client(case.subject, case.usages) { Ok(()) } else { self.check_is_own(case).await }
+    }
+
     /// Gives the approval's message.
-    pub async fn judge(&self, requester: &User, subject: &User, usages: &[&str]) -> Result<String, Wait> {
+    pub async fn judge(&self, case: &Case<'_>) -> Result<String, Wait> {
+        let Case { requester, subject, usages, .. } = *case;
         if !is_node_client(subject, usages) {
-            self.check_is_own(requester, subject).await?;
+            self.check_is_own(case).await?;
             return self.allows(requester, "selfclient").await;
         }
         if requester.name == subject.name
@@ -40,7 +56,7 @@ impl Approver {
 
     /// Only a token that is still good will do. A certificate could otherwise renew itself after its
     /// holder has left, and a narrow token could widen itself.
-    async fn check_is_own(&self, requester: &User, subject: &User) -> Result<(), Wait> {
+    async fn check_is_own(&self, &Case { requester, subject, life, .. }: &Case<'_>) -> Result<(), Wait> {
         if subject.name != requester.name {
             return Err(never("it is for another name than the requester's"));
         }
@@ -53,7 +69,7 @@ impl Approver {
             _ => return Err(never("it was not made through the gateway with a stored token")),
         };
         let held = tokens.holder(name, &mut Validity::default()).await;
-        let (mut holder, _) =
+        let (mut holder, token) =
             held.map_err(|failure| Wait { why: failure.to_string(), may_change: !failure.is_final() })?;
         holder.add_authenticated_group();
         if holder.name != requester.name {
@@ -62,8 +78,19 @@ impl Approver {
         if scopes::are_limited(holder.scopes()) {
             return Err(never("its token lacks the scope user:full"));
         }
+        let is_minted = !token.parent.is_empty() || names::is_robot(&holder.name);
+        if is_minted && token.expiry().is_some_and(|end| end < unix_now() + life.as_secs().cast_signed()) {
+            return Err(never("the certificate would outlast its minted token"));
+        }
+        if subject.in_group(names::AUTHENTICATED_OAUTH) {
+            return Err(never(format!("the group {} is for tokens", names::AUTHENTICATED_OAUTH)));
+        }
         match subject.groups.iter().find(|group| !(requester.in_group(group) && holder.in_group(group))) {
-            Some(group) => Err(never(format!("the requester is not in the group {group:?}"))),
+            // This replica may not have seen yet what the one that took the request had.
+            Some(group) => Err(Wait {
+                why: format!("the requester is not in the group {group:?}"),
+                may_change: requester.in_group(group),
+            }),
             None => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agenda::{Agenda, Item};
-use approver::{Approver, Wait};
+use approver::{Approver, Case, Wait};
 use cleaner::Cleaner;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
@@ -36,6 +36,8 @@ const SECTION: &str = "controllers.certificates";
 const CONCURRENT_VISITS: usize = 4;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+/// Anyone who may make requests can leave thousands waiting.
+const SLOWEST_REVIEW: Duration = Duration::from_secs(1800);
 
 struct Controllers {
     api: Api,
@@ -43,6 +45,15 @@ struct Controllers {
     signers: Vec<Signer>,
     cleaner: Cleaner,
     metrics: Arc<Metrics>,
+}
+
+enum Step {
+    /// With the metric's result.
+    Taken(&'static str),
+    Waits {
+        requester: String,
+        wait: Wait,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,8 +97,8 @@ fn say_off(why: &str) {
     tracing::warn!("the certificate controllers are off: {why}");
 }
 
-fn retry_after(item: &Item) -> Duration {
-    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(item.visits)).min(SLOWEST_RETRY)
+fn backed_off(item: &Item, slowest: Duration) -> Duration {
+    FIRST_RETRY.saturating_mul(2_u32.saturating_pow(item.visits)).min(slowest)
 }
 
 impl Controllers {
@@ -125,7 +136,7 @@ impl Controllers {
                 if !matches!(&error, Setback::Api(error) if error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND)) {
                     tracing::error!(request = item.name, %error, "cannot act on a certificate request; retrying");
                 }
-                retry_after(&item)
+                backed_off(&item, SLOWEST_RETRY)
             });
             agenda.again(&item, after);
         }
@@ -138,59 +149,66 @@ impl Controllers {
         let Some(request) =
             found.filter(|found| found.version() == item.version && found.signer_name() == signer.name)
         else {
-            return Ok(retry_after(item));
+            return Ok(backed_off(item, SLOWEST_RETRY));
         };
         let time_left = self.cleaner.time_left(&request, item.since.elapsed(), jiff::Timestamp::now());
-        let (name, requester) = (item.name.as_str(), request.requester());
-        let result = if time_left.is_zero() {
+        let step = if time_left.is_zero() {
             request.remove(&self.api).await?;
-            "removed"
+            Step::Taken("removed")
         } else if request.is_finished() {
             return Ok(time_left);
         } else {
-            match signer.check(&request) {
-                Err(why) => {
-                    request.fail(&self.api, why).await?;
-                    tracing::info!(
-                        request = name,
-                        by = requester.name,
-                        why,
-                        "a certificate request has failed"
-                    );
-                    "failed"
-                }
-                Ok(requested) if request.is(APPROVED) => {
-                    let certificate = signer.sign(&requested, request.wanted_seconds())?;
-                    request.issue(&self.api, &certificate).await?;
-                    let (user, fingerprint) = (requested.user.name, pki::fingerprint(&certificate));
-                    tracing::info!(
-                        request = name,
-                        by = requester.name,
-                        user,
-                        fingerprint,
-                        "issued a certificate"
-                    );
-                    "issued"
-                }
-                Ok(requested) => {
-                    match self.approver.judge(&requester, &requested.user, &request.usages()).await {
-                        Ok(message) => request.approve(&self.api, &message).await.map(|()| "approved")?,
-                        Err(Wait { why, may_change }) => {
-                            if item.visits == 0 {
-                                tracing::info!(
-                                    request = name,
-                                    by = requester.name,
-                                    why,
-                                    "a certificate request waits for approval"
-                                );
-                            }
-                            return Ok(if may_change { retry_after(item).min(time_left) } else { time_left });
-                        }
-                    }
-                }
-            }
+            self.advance(signer, request).await?
         };
-        self.metrics.count_certificate_request(result);
-        Ok(SLOWEST_RETRY)
+        match step {
+            Step::Taken(result) => {
+                self.metrics.count_certificate_request(result);
+                Ok(SLOWEST_RETRY)
+            }
+            Step::Waits { requester, wait: Wait { why, may_change } } => {
+                if item.visits == 0 {
+                    let request = &item.name;
+                    tracing::info!(request, by = requester, why, "a certificate request waits for approval");
+                }
+                Ok(if may_change { backed_off(item, SLOWEST_REVIEW).min(time_left) } else { time_left })
+            }
+        }
+    }
+
+    async fn advance(&self, signer: &Signer, request: SigningRequest) -> Result<Step, Setback> {
+        let requested = match signer.check(&request) {
+            Ok(requested) => requested,
+            Err(why) => return self.fail(request, why).await,
+        };
+        let (requester, life) = (request.requester(), signer.life(&request));
+        let case = Case { requester: &requester, subject: &requested.user, usages: &request.usages(), life };
+        let waits = |wait| Ok(Step::Waits { requester: requester.name.clone(), wait });
+        if !request.is(APPROVED) {
+            return match self.approver.judge(&case).await {
+                Ok(message) => {
+                    Ok(request.approve(&self.api, &message).await.map(|()| Step::Taken("approved"))?)
+                }
+                Err(wait) => waits(wait),
+            };
+        }
+        // Signing may come long after, as when there was no leader.
+        if request.is_auto_approved()
+            && let Err(wait) = self.approver.confirm(&case).await
+        {
+            let why = format!("its approval no longer holds: {}", wait.why);
+            return if wait.may_change { waits(wait) } else { self.fail(request, &why).await };
+        }
+        let (name, certificate) = (request.name().to_owned(), signer.sign(&requested, life)?);
+        request.issue(&self.api, &certificate).await?;
+        let (user, fingerprint) = (&requested.user.name, pki::fingerprint(&certificate));
+        tracing::info!(request = name, by = requester.name, user, fingerprint, "issued a certificate");
+        Ok(Step::Taken("issued"))
+    }
+
+    async fn fail(&self, request: SigningRequest, why: &str) -> Result<Step, Setback> {
+        let (name, by) = (request.name().to_owned(), request.requester().name);
+        request.fail(&self.api, why).await?;
+        tracing::info!(request = name, by, why, "a certificate request has failed");
+        Ok(Step::Taken("failed"))
     }
 }

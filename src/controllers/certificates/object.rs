@@ -29,7 +29,7 @@ impl SigningRequest {
         self.0["metadata"]["resourceVersion"].as_str().unwrap_or_default()
     }
 
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
@@ -60,6 +60,10 @@ impl SigningRequest {
 
     pub fn is(&self, condition: &str) -> bool {
         self.conditions().any(|held| held["type"] == condition && held["status"] == "True")
+    }
+
+    pub fn is_auto_approved(&self) -> bool {
+        self.conditions().any(|held| held["type"] == APPROVED && held["reason"] == csr::AUTO_APPROVED)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -93,7 +97,7 @@ impl SigningRequest {
     }
 
     pub async fn approve(mut self, api: &Api, message: &str) -> Result<(), ApiError> {
-        self.add(APPROVED, "AutoApproved", message);
+        self.add(APPROVED, csr::AUTO_APPROVED, message);
         self.store(api, "approval").await
     }
 

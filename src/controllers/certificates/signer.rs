@@ -77,16 +77,13 @@ impl Signer {
         }
     }
 
+    pub fn life(&self, request: &SigningRequest) -> Duration {
+        let wanted = request.wanted_seconds().map_or(Duration::MAX, Duration::from_secs);
+        wanted.min(self.longest_life).max(csr::SHORTEST_LIFE)
+    }
+
     /// In PEM.
-    pub fn sign(
-        &self,
-        Requested { user, key }: &Requested,
-        wanted_seconds: Option<u64>,
-    ) -> Result<String, PkiError> {
-        let life = wanted_seconds
-            .map_or(Duration::MAX, Duration::from_secs)
-            .min(self.longest_life)
-            .max(csr::SHORTEST_LIFE);
+    pub fn sign(&self, Requested { user, key }: &Requested, life: Duration) -> Result<String, PkiError> {
         let life = if life < LONG_LIFE { life } else { life - BACKDATING };
         pki::client_certificate(&user.name, &user.groups, key, &self.authority.get(), life)
     }

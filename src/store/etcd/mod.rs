@@ -60,6 +60,10 @@ impl Store for Etcd {
         Ok(())
     }
 
+    fn may_be_read_only(&self) -> bool {
+        true
+    }
+
     fn is_shared(&self) -> bool {
         true
     }

@@ -1,5 +1,6 @@
 //! A stored object as a custom resource.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -28,6 +29,8 @@ pub struct Metadata {
     pub uid: String,
     pub resource_version: String,
     deletion_timestamp: Option<String>,
+    #[serde(default)]
+    labels: HashMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -60,9 +63,11 @@ impl StoreEntry {
         self.spec.kind == kind.name() && self.metadata.name == resource_name(kind, &self.spec.name)
     }
 
-    /// A finalizer must not keep a revoked token alive.
+    /// A finalizer must not keep a revoked token alive. Without its label a list would miss it, so it counts
+    /// nowhere.
     pub fn is_live(&self, kind: Kind) -> bool {
         self.is_of(kind)
+            && self.metadata.labels.get(KIND_LABEL).is_some_and(|label| label == kind.name())
             && self.metadata.deletion_timestamp.is_none()
             && self.spec.expires.is_none_or(|second| unix_now() < second)
     }

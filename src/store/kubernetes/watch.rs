@@ -23,13 +23,17 @@ use crate::store::raw::{Change, Changes, Kind};
 const BACKLOG: usize = 4096;
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const HEALTH_POLL: Duration = Duration::from_millis(50);
+/// Each replica marks its presence every 10 s. Behind one address for several API servers, the health checks
+/// can reach a good one while the watch is on one that has lost etcd.
+const LONGEST_SILENCE: Duration = Duration::from_secs(25);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Of each replica. An expired entry is invisible meanwhile.
 const REMOVALS_PER_SWEEP: usize = 100;
 
 #[derive(Default)]
 struct State {
-    has_listed: bool,
+    /// `None` before the list.
+    last_heard: Option<Instant>,
     /// Why changes have been lost.
     fault: Option<&'static str>,
     /// The name of each entry that expires, by when and by UID.
@@ -37,6 +41,11 @@ struct State {
 }
 
 impl State {
+    fn fault(&self) -> Option<&'static str> {
+        let is_silent = self.last_heard.is_some_and(|heard| heard.elapsed() > LONGEST_SILENCE);
+        self.fault.or(is_silent.then_some("its watch has gone silent"))
+    }
+
     fn note(&mut self, entry: &StoreEntry, exists: bool) {
         let Some(key) = entry.spec.expires.map(|second| (second, entry.metadata.uid.clone())) else { return };
         if exists {
@@ -47,9 +56,10 @@ impl State {
     }
 
     fn take(&mut self, event: Event<StoreEntry>, changes: &mpsc::Sender<Change>) {
+        let has_listed = self.last_heard.replace(Instant::now()).is_some();
         let (entry, exists) = match event {
             Event::Reset(all) => {
-                if std::mem::replace(&mut self.has_listed, true) {
+                if has_listed {
                     self.fault = Some("its watch could not be resumed");
                 }
                 return all.iter().for_each(|entry| self.note(entry, true));
@@ -87,7 +97,7 @@ pub async fn start(store: Kubernetes) -> Result<Changes, StoreError> {
     let broken = async move {
         let _tasks = (follower, sweeper);
         loop {
-            let fault = state.lock().fault.map(str::to_owned);
+            let fault = state.lock().fault().map(str::to_owned);
             if let Some(cause) = fault.or(freshness.cause()) {
                 return Err(StoreError::Unavailable(cause));
             }
@@ -111,5 +121,39 @@ async fn sweep(store: Kubernetes, state: Arc<Mutex<State>>) -> Infallible {
             }
             state.lock().expiring.remove(&key);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::kubernetes::entry::manifest;
+
+    fn put(kind: Kind) -> Event<StoreEntry> {
+        let mut entry = manifest(kind, "name", b"{}", None);
+        json_patch::merge(&mut entry, &serde_json::json!({"metadata": {"uid": "1", "resourceVersion": "1"}}));
+        Event::Put(serde_json::from_value(entry).unwrap())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn silence_a_second_list_and_a_full_backlog_each_break_the_watch() {
+        let (changes, _unread) = mpsc::channel(1);
+        let after = |events: Vec<Event<StoreEntry>>| {
+            let mut state = State::default();
+            [Event::Reset(Vec::new())]
+                .into_iter()
+                .chain(events)
+                .for_each(|event| state.take(event, &changes));
+            state
+        };
+        let mut state = after(Vec::new());
+        sleep(LONGEST_SILENCE).await;
+        state.take(put(Kind::Replica), &changes);
+        sleep(LONGEST_SILENCE).await;
+        assert_eq!(state.fault(), None);
+        sleep(HEALTH_POLL).await;
+        assert_eq!(state.fault(), Some("its watch has gone silent"));
+        assert_eq!(after(vec![Event::Reset(Vec::new())]).fault(), Some("its watch could not be resumed"));
+        assert_eq!(after(vec![put(Kind::Lock), put(Kind::Lock)]).fault(), Some("its watch fell behind"));
     }
 }

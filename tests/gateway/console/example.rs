@@ -35,8 +35,12 @@ fn it_watches_from_an_allowed_origin_and_is_refused_from_another() {
     assert!(!page.contains("news"));
     // Nor does it help to skip the list, and with it CORS.
     let socket = format!("new WebSocket({})", browser.seen["sockets"][0]);
-    let outcome = format!("new Promise((end) => Object.assign({socket}, {{onopen: () => end('open'), onclose: () => end('closed')}}))");
+    let outcome = format!(
+        "new Promise((end) => Object.assign({socket}, {{onopen: () => end('open'), onclose: () => end('closed')}}))"
+    );
     assert_eq!(browser.evaluate(&outcome), "closed");
     let cause = format!("the origin {} is not in serving.allowedOrigins", other.url());
-    until("the gateway says why", || site.log().lines().any(|line| line.contains("watch=true") && line.contains(&cause)));
+    until("the gateway says why", || {
+        site.log().lines().any(|line| line.contains("watch=true") && line.contains(&cause))
+    });
 }

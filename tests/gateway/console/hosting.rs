@@ -22,6 +22,7 @@ fn a_folder_is_served_under_its_path_and_nothing_beside_it() {
     // Laid out as a mounted ConfigMap is.
     fs::create_dir_all(folder.join("..data/js")).unwrap();
     folder.write("..data/js/app.3f9a0c1b.js", "hashed");
+    folder.write("..data/js/report-20260101.js", "dated");
     symlink("..data/js", folder.join("js")).unwrap();
     folder.write("my style.css", "plain");
     folder.write(".env", "secret");
@@ -32,6 +33,7 @@ fn a_folder_is_served_under_its_path_and_nothing_beside_it() {
     assert_eq!(client.get("/").headers(&[HTML]).send().header("location"), Some("/ui/board/"));
     assert_eq!((get("").text(), get("deep/link").text()), ("<p>first</p>".into(), "<p>first</p>".into()));
     assert!(get("").header("content-security-policy").unwrap().contains("script-src 'self';"));
+    assert_eq!(get("js/report-20260101.js").ok().header("cache-control"), Some("no-cache"));
     assert_eq!(get("js/app.3f9a0c1b.js").ok().header("cache-control"), FOREVER);
     assert_eq!(get("my%20style.css").ok().header("cache-control"), Some("no-cache"));
     let beside = format!("../{}/secret.txt", outside.parent().unwrap().file_name().unwrap().display());

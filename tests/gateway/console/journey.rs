@@ -55,6 +55,7 @@ fn sign_in_a_scoped_token_kubectl_a_live_watch_and_its_revocation() {
     cluster.delete(&format!("/api/v1/namespaces/{namespace}/configmaps/before"));
     assert!(browser.shows("deleted").contains("1 object"));
 
+    browser.click("after").shows("resourceVersion");
     cluster.delete(binding);
     let ended = browser.shows("Your access to this watch has ended");
     assert!(ended.contains("cannot watch resource") && !ended.contains("after"), "{ended}");

@@ -104,3 +104,19 @@ fn with_a_pasted_token_it_says_that_it_loads_and_outlasts_a_failure() {
     browser.click("Home").shows("You have no projects yet");
     browser.click("Sign out").shows("You have signed out");
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_link_cannot_send_the_users_call_to_another_path() {
+    let (upstream, mut browser) = (StandIn::start(Mode::Plain), Browser::start());
+    let gateway = upstream.gateway(json!({"console": {}}));
+    browser.open(&format!("{}/console/live?namespace=held/services/db/proxy/reset", gateway.url()));
+    browser.shows("Paste a token");
+    browser.then(json!({"fill": {"token": staff_token("ann")}})).click("Use this token");
+    browser.shows("is not a name in Kubernetes");
+    let calls = browser.evaluate("performance.getEntriesByType('resource').map(({name}) => name).join(' ')");
+    assert!(
+        calls.as_str().is_some_and(|calls| calls.contains("/apis") && !calls.contains("reset")),
+        "{calls}"
+    );
+}

@@ -7,7 +7,10 @@ use super::stage::{Stage, own_token};
 use crate::support::page_server::PageServer;
 use crate::support::*;
 
-const ORIGIN_WIDE: [(&str, &str); 5] = [
+const ORIGIN_WIDE: [(&str, &str); 8] = [
+    ("alt-svc", "clear"),
+    ("use-as-dictionary", "match=\"/*\""),
+    ("reporting-endpoints", "default=\"/reports\""),
     ("set-cookie", "__Host-propylon-browser=planted; Secure; Path=/"),
     ("clear-site-data", "\"storage\""),
     ("service-worker-allowed", "/"),
@@ -35,19 +38,20 @@ fn every_reply_that_could_be_a_page_is_sandboxed() {
     let upstream = StandIn::start(Mode::FrontProxy);
     let gateway = upstream.gateway(json!({"console": {}}));
     let client = gateway.client(&Credential::user("root", &["system:masters"]));
-    let relay = |path: &str, headers: &[(&str, &str)]| {
+    let relay = |path: &str, status, headers: &[(&str, &str)]| {
         let pending = client.get(path).header("cookie", "__Host-propylon-browser=secret").start();
         let held = upstream.held();
         assert_eq!(held.seen.values("cookie"), [""; 0]);
-        held.reply(200, &[headers, &ORIGIN_WIDE].concat(), "");
-        pending.reply()
+        held.reply(status, &[headers, &ORIGIN_WIDE].concat(), "");
+        let reply = pending.reply();
+        assert!(ORIGIN_WIDE.iter().all(|(name, _)| reply.header(name).is_none()), "{reply:?}");
+        reply
     };
     let assert_confined = |reply: Reply| {
         assert!(
             is_sandboxed(&reply) && reply.header("x-content-type-options") == Some("nosniff"),
             "{reply:?}"
         );
-        assert!(ORIGIN_WIDE.iter().all(|(name, _)| reply.header(name).is_none()), "{reply:?}");
     };
     let json = ("content-type", "application/json");
     for path in [
@@ -63,6 +67,7 @@ fn every_reply_that_could_be_a_page_is_sandboxed() {
     ] {
         assert_confined(relay(
             path,
+            200,
             &[json, ("content-security-policy", "sandbox allow-scripts allow-same-origin")],
         ));
     }
@@ -73,9 +78,12 @@ fn every_reply_that_could_be_a_page_is_sandboxed() {
         &[json, ("content-type", "text/html")],
         &[],
     ] {
-        assert_confined(relay("/apis/aggregated.example/v1/held", headers));
+        assert_confined(relay("/apis/aggregated.example/v1/held", 200, headers));
     }
-    assert!(!is_sandboxed(&relay("/api/v1/namespaces/held/pods", &[json])));
+    for amendment in [206, 304] {
+        assert_confined(relay("/apis/aggregated.example/v1/held", amendment, &[json]));
+    }
+    assert!(!is_sandboxed(&relay("/api/v1/namespaces/held/pods", 200, &[json])));
 }
 
 #[test]
@@ -93,7 +101,8 @@ fn a_pods_page_gets_nothing_of_the_console_and_a_cookie_is_no_credential() {
     let cluster = Cluster::shared();
     let mut stage = Stage::new(&cluster);
     let page = || async { (ORIGIN_WIDE, [("content-type", "text/html")], HOSTILE_PAGE) };
-    let pod = PageServer::as_pod(Router::new().route("/", get(page)));
+    let worker = || async { (ORIGIN_WIDE, [("content-type", "text/javascript")], "") };
+    let pod = PageServer::as_pod(Router::new().route("/", get(page)).route("/worker.js", get(worker)));
     let (pods, ip) = (format!("/api/v1/namespaces/{}/pods", stage.namespace), pod.address.ip());
     cluster.pod(&stage.namespace, "web");
     let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
@@ -101,10 +110,14 @@ fn a_pods_page_gets_nothing_of_the_console_and_a_cookie_is_no_credential() {
     cluster.grant("system:anonymous", &stage.namespace, &[rule("get", "", "pods/proxy services/proxy")]);
     let path = format!("{pods}/web:{}/proxy/", pod.address.port());
 
-    let (inside, port) = (format!("/api/v1/namespaces/{}", stage.namespace), json!([{"port": pod.address.port()}]));
+    let (inside, port) =
+        (format!("/api/v1/namespaces/{}", stage.namespace), json!([{"port": pod.address.port()}]));
     let target = json!({"kind": "Pod", "namespace": stage.namespace, "name": "web"});
     let subsets = json!([{"addresses": [{"ip": ip, "targetRef": target}], "ports": port}]);
-    cluster.create(&format!("{inside}/services"), &json!({"metadata": {"name": "web"}, "spec": {"ports": port}}));
+    cluster.create(
+        &format!("{inside}/services"),
+        &json!({"metadata": {"name": "web"}, "spec": {"ports": port}}),
+    );
     cluster.create(&format!("{inside}/endpoints"), &json!({"metadata": {"name": "web"}, "subsets": subsets}));
 
     // The page does run where the gateway has no pages to guard.

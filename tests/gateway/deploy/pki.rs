@@ -57,6 +57,15 @@ fn add_aged(operator: &Operator, name: &str, days: std::ops::Range<i64>) {
 }
 
 #[test]
+fn create_leaves_an_external_etcd_alone() {
+    let operator = created("");
+    for file in ["etcd/ca.key", "etcd/server.crt", "etcd/server.key", "gateway/server.crt"] {
+        operator.remove(&format!("pki/{file}"));
+    }
+    assert_eq!(operator.ok("propylon pki create --dir pki"), "created gateway/server.crt\n");
+}
+
+#[test]
 fn create_makes_only_what_is_missing_and_never_replaces_a_key() {
     let operator = created("--host gateway.example --host 2001:db8::1");
     assert_eq!(

@@ -1,7 +1,7 @@
 //! Which requests are approved without a person.
 
 use super::desk::{Desk, GROUP};
-use super::request::{Asked, life};
+use super::request::{Asked, REQUESTS, life};
 use crate::support::*;
 
 in_both_modes!(a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone);
@@ -34,8 +34,16 @@ fn a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone(mode: Mode)
         "certificatesigningrequests certificatesigningrequests/selfclient",
     )]);
     let narrow = gateway.bearer(&token(&format!("role:{role}:*")));
+    let minted = |life: i64| {
+        let parent = desk.registry().token(&user, &uid, 0, json!({})).object["metadata"]["name"].take();
+        let child = json!({"expiresIn": life, "metadata": {"annotations": {"access.propylon.internal/parent": parent}}});
+        gateway.bearer(&desk.registry().token(&user, &uid, 0, child).secret)
+    };
+    desk.ask(&minted(9 * 3600), &user, &[]).issued(admin);
     for (client, name, groups, why) in [
-        (&full, "another", &["dev"][..], "another name"),
+        (&minted(3600), user.as_str(), &[][..], "outlast its minted token"),
+        (&full, &user, &["system:authenticated:oauth"], "is for tokens"),
+        (&full, "another", &["dev"], "another name"),
         (&full, &user, &["dev", "admins"], "not in the group"),
         (&full, &user, &["system:nodes"], "not in the group"),
         (&holder, &user, &["dev"], "with a stored token"),
@@ -45,7 +53,7 @@ fn a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone(mode: Mode)
         let reason = desk.ask(client, name, groups).left_waiting(&gateway, admin);
         assert!(reason.contains(why), "{reason}");
     }
-    assert_eq!(gateway.metric("propylon_certificate_requests_total", &[("result", "issued")]), 1.0);
+    assert_eq!(gateway.metric("propylon_certificate_requests_total", &[("result", "issued")]), 2.0);
 }
 
 #[test]
@@ -59,30 +67,50 @@ fn acting_as_someone_gets_no_certificate_of_theirs() {
         "",
         &[rule("impersonate", "", "users"), rule("impersonate", "authentication.k8s.io", "*")],
     );
-    desk.registry().sign_in(&user, &["user:full"]);
-    let uid = desk.registry().user(&operator);
- let [own, second] = [(); 2].map(|()| desk.registry().token(&operator, &uid, 0, json!({})));
+    let [theirs, own] =
+        [&user, &operator].map(|name| desk.registry().token(name, &desk.registry().user(name), 0, json!({})));
     let gateway = desk.gateway(Mode::FrontProxy, json!({}));
-    let acting = gateway.bearer(&own.secret).acting_as(Some(&user));
-    assert!(
-        desk.ask(&acting, &user, &[]).left_waiting(&gateway, &cluster.admin).contains("with a stored token")
-    );
+    let plain = desk.ask(&gateway.bearer(&own.secret).acting_as(Some(&user)), &user, &[]);
+    assert!(plain.left_waiting(&gateway, &cluster.admin).contains("with a stored token"));
 
-    // Extras that name a good token, but not the user's.
-    let kubectl = gateway.kubectl(&Credential::Token(own.secret));
-    let mut config = gateway.kubeconfig(&Credential::Token(second.secret));
-    let name = second.key.rsplit('/').next().unwrap();
-    config["users"][0]["user"]["as"] = json!(user);
-    config["users"][0]["user"]["as-user-extra"] =
-        json!({"authentication.kubernetes.io/credential-id": [name]});
-    kubectl.home.write("kubeconfig", config.to_string());
-    let model = desk.ask(&acting, &user, &[]);
-    let mut copy = cluster.admin.get(&model.path()).send().ok().json();
-    let forged = Asked { name: unique("request"), ..model };
-    copy["metadata"] = json!({"name": forged.name});
-    kubectl.home.write("request.json", copy.to_string());
-    kubectl.ok("create -f request.json");
+    let spec = cluster.admin.get(&plain.path()).send().ok().json()["spec"].take();
+    let forged = Asked { name: unique("request"), ..plain };
+    let naming = |client: Client, token: &Value| {
+        let request = client
+            .acting_as(Some(&user))
+            .post(REQUESTS, &json!({"metadata": {"name": forged.name}, "spec": spec}));
+        let extra = "impersonate-extra-authentication.kubernetes.io%2fcredential-id";
+        request.header(extra, token["metadata"]["name"].as_str().unwrap()).send()
+    };
+    let refusal = naming(gateway.bearer(&own.secret), &theirs.object).refused_by_gateway(403);
+    assert!(refusal.contains("cannot be impersonated"), "{refusal}");
+    naming(cluster.api.client(&Credential::direct(&operator, &[])), &own.object).ok();
     assert!(forged.left_waiting(&gateway, &cluster.admin).contains("another user's"));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_automatic_approval_lapses_with_its_token_before_it_is_signed() {
+    let cluster = Cluster::shared();
+    let (desk, admin) = (Desk::new(&cluster), &cluster.admin);
+    let user = desk.requester(&["selfclient"]);
+    let uid = desk.registry().user(&user);
+    let tokens = [(); 2].map(|()| desk.registry().token(&user, &uid, 0, json!({})));
+    let door = cluster.gateway(Mode::FrontProxy, desk.shelf.patch());
+    let [good, lapsed] = tokens.each_ref().map(|token| {
+        let asked = desk.ask(&door.bearer(&token.secret), &user, &[]);
+        let approval = json!({"type": "Approved", "status": "True", "reason": "AutoApproved"});
+        admin
+            .patch(&format!("{}/approval", asked.path()), &json!({"status": {"conditions": [approval]}}))
+            .send()
+            .ok();
+        asked
+    });
+    desk.shelf.delete(&tokens[1].key);
+    let _leader = desk.gateway(Mode::FrontProxy, json!({}));
+    good.issued(admin);
+    until("it has failed", || lapsed.status(admin)["conditions"][1]["type"] == "Failed");
+    assert!(lapsed.status(admin)["certificate"].is_null());
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn with_a_local_etcd() {
 fn with_an_external_etcd_and_ca_subnets_modes_and_extra_arguments() {
     const SIZE: &str =
         "kubeadm takes a node's mask size only as an extra argument, and none is given for IPv6";
-    const EMPTY: &str = "kubeadm gives an empty value, which means the same as none";
+    const KEYLESS: &str = "kubeadm runs here with the CA's key, since without it it reads /etc/kubernetes";
     let files = NodeFiles::new(json!({}));
     let (pods, services, etcd) = (
         "10.244.0.0/16,fd00:1::/56",
@@ -138,7 +138,6 @@ fn with_an_external_etcd_and_ca_subnets_modes_and_extra_arguments() {
         etcd.join(",")
     ));
     assert!(!files.pod("etcd").exists());
-    std::fs::remove_file(files.path("pki/ca.key")).unwrap();
     let arguments = |pairs: &[(&str, &str)]| json!({"extraArgs": pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect::<Vec<_>>()});
     let [ca, certificate, key] =
         ["pki/etcd/ca.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-etcd-client.key"]
@@ -152,11 +151,11 @@ fn with_an_external_etcd_and_ca_subnets_modes_and_extra_arguments() {
     });
     let further = [
         ("kube-controller-manager", "node-cidr-mask-size-ipv6", SIZE),
-        ("kube-controller-manager", "cluster-signing-cert-file", EMPTY),
-        ("kube-controller-manager", "cluster-signing-key-file", EMPTY),
+        ("kube-controller-manager", "cluster-signing-cert-file", KEYLESS),
+        ("kube-controller-manager", "cluster-signing-key-file", KEYLESS),
     ];
     let theirs = kubeadm(&files, cluster, &["control-plane all"]);
-    assert_eq!(flags(&theirs.join("kube-controller-manager.yaml"))["cluster-signing-key-file"], "");
+    assert!(flags(&files.pod("kube-controller-manager")).values().all(|value| !value.ends_with("/ca.key")));
     compare(&files, &theirs, &["kube-apiserver", "kube-controller-manager", "kube-scheduler"], &further);
 }
 

@@ -74,7 +74,7 @@ fn a_certificate_is_issued_used_renewed_while_the_sign_in_lasts_and_revoked() {
     assert!(!seen.contains(key) && seen.contains(&first));
 
     root.propylon(&format!("user lock {user}"), 0);
-    until("the lock holds", || terminal.run("auth whoami").stderr.contains("locked"));
+    until("the lock holds", || terminal.run("get --raw /api").stderr.contains("locked"));
     root.propylon(&format!("user unlock {user}"), 0);
     until("the lock is lifted", || terminal.run("auth whoami").code == Some(0));
     std::fs::write(&deny_list, &first).unwrap();

@@ -1,7 +1,9 @@
 //! A kubelet's part in joining a cluster, played through the gateway.
 
+use base64::prelude::*;
+
 use super::node_files::{NodeFiles, yaml};
-use super::request::{Asked, life};
+use super::request::{Asked, REQUESTS, life};
 use crate::support::*;
 
 pub const NODE: &str = "worker";
@@ -43,11 +45,14 @@ pub fn join(files: &NodeFiles, gateway: &Gateway, admin: &Kubectl) {
     let renewed = Asked::by(&node, SIGNER, &name, nodes).issued(&node);
     assert_ne!(renewed.chain, leaf.chain);
     let node = gateway.client(&Credential::Certificate(renewed));
-    assert!(
-        Asked::by(&node, SIGNER, "system:node:another", nodes)
-            .left_waiting(gateway, &node)
-            .contains("nodeclient")
-    );
+    // By NodeRestriction, which the generated flags turn on.
+    let request =
+        BASE64_STANDARD.encode(Subject::user("system:node:another", nodes).request(&Default::default()).0);
+    let spec =
+        json!({"request": request, "signerName": SIGNER, "usages": ["client auth", "digital signature"]});
+    let refusal =
+        node.post(REQUESTS, &json!({"metadata": {"name": "another"}, "spec": spec})).send().refused(403);
+    assert!(refusal.contains("can only create a node CSR"), "{refusal}");
     node.get("/api/v1/namespaces/kube-system/secrets").send().refused_by_gateway(403);
     let room = json!({"cpu": "4", "memory": "8Gi", "pods": "110"});
     let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": jiff::Timestamp::from_second(now()).unwrap()});

@@ -1,5 +1,6 @@
 //! What the signer issues, and what no approval makes it issue.
 
+use base64::prelude::*;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyUsagePurpose};
 
 use super::desk::Desk;
@@ -86,8 +87,16 @@ fn a_malformed_request_fails_with_the_reason_even_if_it_is_approved() {
     let approved_master = desk.ask(admin, "ann", &["system:masters"]);
     cluster.kubectl().ok(&format!("certificate approve {}", approved_master.name));
 
+    // Kubernetes skips the first block, and shows the approver the second.
+    let [hidden, shown] = ["root", "ann"].map(|name| Subject::user(name, &[]).request(&plain).0);
+    let request = BASE64_STANDARD.encode(format!("{}x\n{shown}", hidden.trim_end()));
+    let twofold = Asked::with(admin, &desk.signer, &ann(), &plain, json!({"request": request}));
+    assert!(!cluster.kubectl().ok(&format!("describe csr {}", twofold.name)).contains("root"));
+    cluster.kubectl().ok(&format!("certificate approve {}", twofold.name));
+
     let _gateway = desk.gateway(Mode::FrontProxy, json!({}));
-    for (asked, why) in asked.into_iter().chain([(approved_master, "system:masters")]) {
+    let further = [(approved_master, "system:masters"), (twofold, "more than one PEM block")];
+    for (asked, why) in asked.into_iter().chain(further) {
         let failure = eventually(why, || {
             asked.status(admin)["conditions"].as_array()?.iter().find(|it| it["type"] == "Failed").cloned()
         });

@@ -6,6 +6,7 @@ mod endings;
 mod expiry;
 mod held;
 mod races;
+mod store_entries;
 
 use crate::support::*;
 

@@ -18,7 +18,11 @@ const OLD_TOKEN: &str = "sha256~AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 #[track_caller]
 fn store(action: &str, config: &Value, file: &Path, code: i32) -> String {
     let mut run = command(env!("CARGO_BIN_EXE_propylon"));
-    run.args(["--log-level", "warn", "store"]).args(action.split(' ')).arg("--config").arg(write_config(config)).arg(file);
+    run.args(["--log-level", "warn", "store"])
+        .args(action.split(' '))
+        .arg("--config")
+        .arg(write_config(config))
+        .arg(file);
     let output = Process::spawn(run).wait();
     assert_eq!(output.code, Some(code), "{output:?}");
     output.stderr

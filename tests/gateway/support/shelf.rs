@@ -84,10 +84,15 @@ impl<'c> Shelf<'c> {
         (kind, name, format!("{}-{hash}", kind.to_lowercase()))
     }
 
+    /// The API path of a StoreEntry.
+    pub fn entry(&self, key: &str) -> String {
+        format!("{}/{}", self.entries(), Self::parts(key).2)
+    }
+
     pub fn delete(&self, key: &str) {
         match self.backend {
             Backend::Etcd => self.cluster.etcd.delete(&self.in_etcd(key)),
-            Backend::Kubernetes => self.cluster.delete(&format!("{}/{}", self.entries(), Self::parts(key).2)),
+            Backend::Kubernetes => self.cluster.delete(&self.entry(key)),
         }
     }
 

@@ -104,10 +104,10 @@ spec:
       - name: config
         configMap: {name: {{ $name | quote }}}
       - name: tls
-        secret: {secretName: {{ include "propylon.tlsSecret" . | quote }}}
+        secret: {secretName: {{ include "propylon.tlsSecret" . | quote }}, defaultMode: 0440}
       {{- range $index, $secret := .Values.secretMounts }}
       - name: secret-{{ $index }}
-        secret: {secretName: {{ $secret | quote }}}
+        secret: {secretName: {{ $secret | quote }}, defaultMode: 0440}
       {{- end }}
       {{- if $isEmbedded }}
       - name: store

@@ -1,7 +1,7 @@
 // What there is to choose from: the cluster's resources, and the user's projects.
 import { settings } from '../settings.js';
 import { may } from './access.js';
-import { call, ifAbsent, list } from './client.js';
+import { ApiError, call, ifAbsent, list } from './client.js';
 
 /**
  * @typedef {object} Resource
@@ -70,7 +70,13 @@ function presumed(id) {
  */
 export function collectionPath({ group, version, plural, isNamespaced }, namespace) {
   const scope = isNamespaced && namespace ? ['namespaces', namespace] : [];
-  return `/${[...(group ? ['apis', group] : ['api']), version, ...scope, plural].map(encodeURIComponent).join('/')}`;
+  const segments = [...(group ? ['apis', group] : ['api']), version, ...scope, plural];
+  // Escaping would not do: the API server reads %2F as a slash, so a link could send the user's call anywhere.
+  const odd = segments.find((segment) => !/^[a-z0-9][a-z0-9.-]*$/.test(segment));
+  if (odd !== undefined) {
+    throw new ApiError(400, `"${odd}" is not a name in Kubernetes. Use lower-case letters, digits and dashes.`);
+  }
+  return `/${segments.join('/')}`;
 }
 
 /**

@@ -27,14 +27,20 @@ export const tooManyObjects = () =>
  * Ends when `signal` aborts, or rejects with the refusal that trying again would not mend.
  * @param {string} path
  * @param {Follower} follower
+ * @param {() => Promise<void>} check Rejects if the watch would be refused.
  * @param {AbortSignal} signal
  */
-export async function follow(path, follower, signal) {
+export async function follow(path, follower, check, signal) {
   let version = '';
+  let hasFailed = false;
   let wait = FIRST_PAUSE_MS;
   while (!signal.aborted) {
     const began = Date.now();
     try {
+      if (hasFailed) {
+        await check();
+        hasFailed = false;
+      }
       version ||= await listAll(path, follower, signal);
       version = await watch(path, version, follower, signal);
     } catch (error) {
@@ -44,8 +50,7 @@ export async function follow(path, follower, signal) {
       if (!(error instanceof ApiError) || !(error.code === 0 || error.code === GONE || error.code >= 429)) {
         throw error;
       }
-      // A browser hides why a websocket was refused. A new list will tell.
-      version = '';
+      [version, hasFailed] = ['', true];
       follower.interrupted(error.message);
     }
     wait = Date.now() - began > MAX_PAUSE_MS ? FIRST_PAUSE_MS : Math.min(wait * 2, MAX_PAUSE_MS);

@@ -55,12 +55,16 @@ async function watch({ resource, namespace, filter, stage, restart }, signal) {
   const card = h('section', { class: 'card' }, loading(resource.plural));
   fill(stage, card);
   let wasLive = false;
-  try {
-    // Asked beforehand, since a browser does not tell a page why its websocket was refused.
+  // A browser does not tell a page why its websocket was refused.
+  const check = async () => {
     const { refusal } = await explain(actionOn('watch', resource, namespace), signal);
     if (refusal) {
       throw new ApiError(refusal.code, refusal.message);
     }
+  };
+  try {
+    const path = collectionPath(resource, namespace);
+    await check();
     signal.throwIfAborted();
     const view = liveView(resource, namespace, filter, signal);
     fill(stage, view.element);
@@ -68,10 +72,11 @@ async function watch({ resource, namespace, filter, stage, restart }, signal) {
       wasLive = true;
       view.follower.connected();
     };
-    await follow(collectionPath(resource, namespace), { ...view.follower, connected }, signal);
+    await follow(path, { ...view.follower, connected }, check, signal);
   } catch (error) {
     if (!signal.aborted) {
       // The objects leave the screen with the right to see them.
+      document.querySelector('dialog')?.close();
       const title = wasLive ? 'Your access to this watch has ended' : `You may not watch ${resource.plural} here`;
       fill(card, failure(error, restart, { title, why: { namespace, resource: resource.id } }));
       fill(stage, card);

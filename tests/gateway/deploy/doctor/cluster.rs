@@ -127,7 +127,7 @@ fn a_shared_ca_a_missing_crd_and_an_api_server_on_no_node_are_reported() {
     kubectl.home.write("crd.yaml", kubectl.propylon("manifests store", 0));
     kubectl.ok("apply -f crd.yaml");
     until("the CRD is served", || cluster.admin.get("/apis/store.propylon.internal/v1").status() == 200);
-    with(store).expect("crds", "info", "served");
+    with(store).expect("crds", "info", "served").expect("crds", "error", "namespace does not exist");
 
     // The server does not listen on IPv6, and an address that is down is still judged.
     let port = cluster.api.address.port();
