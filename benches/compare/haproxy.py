@@ -13,17 +13,26 @@ BULK_TUNING = """
 """
 SERVING = "ssl crt server.pem alpn h2,http/1.1"
 VERIFYING = "ssl verify required ca-file ca.crt"
+# Upstream connections must outlast the other proxies' turns.
+REUSED_HTTP2 = "alpn h2 pool-purge-delay 1h"
 
 
 def peer(lab: Lab, upstream: Server, *, bulk: bool = False) -> Server:
-    server = f"server upstream {LOOPBACK}:{upstream.port} {VERIFYING}"
-    # Upstream connections must outlast the other proxies' turns.
-    rules = f"{server} alpn h2 pool-purge-delay 1h"
+    rules = f"server upstream {LOOPBACK}:{upstream.port} {VERIFYING} {REUSED_HTTP2}"
     if bulk:
         # HTTP/2 has no Upgrade.
         rules += " ws h1"
     tuning = BULK_TUNING if bulk else ""
     return _start(lab, "haproxy", SERVING, rules, tuning=tuning, measured=True)
+
+
+def front_proxy(lab: Lab, upstream: Server, user: str, group: str) -> Server:
+    """Checks nothing, but makes the API server verify a front proxy's certificate, as we do."""
+    rules = f"""http-request del-header authorization
+    http-request set-header x-remote-user {user}
+    http-request set-header x-remote-group {group}
+    server upstream {LOOPBACK}:{upstream.port} {VERIFYING} crt front-proxy.pem {REUSED_HTTP2}"""
+    return _start(lab, "haproxy", SERVING, rules, measured=True)
 
 
 def static_upstream(lab: Lab) -> Server:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 
-from . import cluster, gateway, haproxy, identities, load
+from . import cluster, gateway, haproxy, identities, load, pki
 from .http2 import Connection
 from .lab import Lab
 from .processes import PATIENCE, BenchError, Server
@@ -22,26 +23,39 @@ FLOOD_MARGIN_SECONDS = 0.5
 
 
 def latency(lab: Lab) -> Result:
-    upstream = cluster.start(lab)
-    servers = {"direct": upstream.api, gateway.NAME: gateway.start(lab, upstream.api)}
-    if "haproxy" in lab.settings.peers:
-        servers["haproxy"] = haproxy.peer(lab, upstream.api)
-    token, rate = upstream.tokens[identities.ACCOUNT], lab.sizes.latency_rate
-    for server in servers.values():
-        paced(lab, server, token, rate, lab.sizes.warm_seconds)
-    seconds = lab.sizes.round_seconds
-    runs = {name: partial(paced, lab, s, token, rate, seconds) for name, s in servers.items()}
-    rounds = interleave(runs, lab.sizes.side_rounds)
+    upstream, static = cluster.start(lab), haproxy.static_upstream(lab)
+    token, result = upstream.tokens[identities.ACCOUNT], Result()
+    for place, direct, path in [
+        ("the API server", upstream.api, cluster.CONFIG_MAP),
+        ("a static reply", static, identities.PODS),
+    ]:
+        servers = {"direct": direct, gateway.NAME: gateway.start(lab, direct)}
+        if "haproxy" in lab.settings.peers:
+            servers["haproxy"] = haproxy.peer(lab, direct)
+            if direct is upstream.api:
+                servers["haproxy as a front proxy"] = haproxy.front_proxy(
+                    lab, direct, "a", pki.GROUP
+                )
+        _added(lab, place, servers, token, path, result)
+    return result
 
-    result = Result(samples={f"{name}_ms": samples for name, samples in rounds.items()})
+
+def _added(
+    lab: Lab, place: str, servers: Mapping[str, Server], token: str, path: str, result: Result
+) -> None:
+    rate, seconds = lab.sizes.latency_rate, lab.sizes.round_seconds
+    for server in servers.values():
+        paced(lab, server, token, rate, lab.sizes.warm_seconds, path)
+    runs = {name: partial(paced, lab, s, token, rate, seconds, path) for name, s in servers.items()}
+    rounds = interleave(runs, lab.sizes.rounds)
+    result.samples[place] = {f"{name}_ms": samples for name, samples in rounds.items()}
     for name in list(servers)[1:]:
         for label, share in (("median", 0.5), ("p99", 0.99)):
             own, direct = quantile(rounds[name], share), quantile(rounds["direct"], share)
             target = at_most(0.3) if (name, label) == (gateway.NAME, "median") else None
-            measure = f"{label} added by {name} at {rate:,} requests/s"
+            measure = f"{label} added by {name} before {place}, at {rate:,} requests/s"
             detail = f"{own:.2f} ms against {direct:.2f} direct"
             result.rows.append(Row(measure, own - direct, "ms", target, detail))
-    return result
 
 
 def fairness(lab: Lab) -> Result:

@@ -4,29 +4,27 @@
 //! A writer advances the epoch *after* it changes the state. The derived value is then current for
 //! exactly as long as the witness holds, even if the change landed while the read was in flight.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 /// 128 KiB, and about six bystanders per change among 100,000 live names.
 const COUNTERS: usize = 16 * 1024;
-/// Counters share these. Whoever is woken for another's counter just waits again.
-const BELLS: usize = 1024;
 
 #[derive(Debug)]
 struct Counters {
     values: Box<[AtomicU64]>,
-    bells: Box<[Notify]>,
+    /// For each counter that has been waited on. A shared one would wake a user's thousands of streams for nothing.
+    bells: Mutex<HashMap<usize, Arc<Notify>>>,
 }
 
 impl Counters {
-    fn new(values: usize, bells: usize) -> Arc<Self> {
-        Arc::new(Self {
-            values: (0..values).map(|_| AtomicU64::new(0)).collect(),
-            bells: (0..bells).map(|_| Notify::new()).collect(),
-        })
+    fn new(values: usize) -> Arc<Self> {
+        Arc::new(Self { values: (0..values).map(|_| AtomicU64::new(0)).collect(), bells: Mutex::default() })
     }
 
     fn witness(self: &Arc<Self>, index: usize) -> Witness {
@@ -35,11 +33,8 @@ impl Counters {
 
     fn advance(&self, index: usize) {
         self.values[index].fetch_add(1, Ordering::SeqCst);
-        self.bell(index).notify_waiters();
-    }
-
-    fn bell(&self, index: usize) -> &Notify {
-        &self.bells[index % self.bells.len()]
+        let bell = self.bells.lock().get(&index).cloned();
+        bell.inspect(|bell| bell.notify_waiters());
     }
 }
 
@@ -58,9 +53,10 @@ impl Witness {
 
     /// Completes once it no longer holds.
     pub async fn broken(&self) {
+        let bell = self.counters.bells.lock().entry(self.index).or_default().clone();
         loop {
-            // It hears every ring from its creation on.
-            let rung = self.counters.bell(self.index).notified();
+            // It hears every ring from its creation on, also a late one for an earlier change.
+            let rung = bell.notified();
             if !self.holds() {
                 return;
             }
@@ -75,7 +71,7 @@ pub struct Epoch(Arc<Counters>);
 
 impl Default for Epoch {
     fn default() -> Self {
-        Self(Counters::new(1, 1))
+        Self(Counters::new(1))
     }
 }
 
@@ -99,7 +95,7 @@ pub struct Epochs {
 
 impl Default for Epochs {
     fn default() -> Self {
-        Self { counters: Counters::new(COUNTERS, BELLS), hasher: RandomState::new() }
+        Self { counters: Counters::new(COUNTERS), hasher: RandomState::new() }
     }
 }
 
@@ -141,10 +137,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_change_of_its_own_counter_wakes_a_witness_for_good() {
+    fn only_a_change_of_its_own_counter_wakes_a_witness() {
         use futures_util::FutureExt;
 
-        let counters = Counters::new(2, 1);
+        let counters = Counters::new(2);
         let witness = counters.witness(0);
         let mut broken = Box::pin(witness.broken());
         assert_eq!((&mut broken).now_or_never(), None);

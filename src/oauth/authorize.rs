@@ -54,8 +54,11 @@ impl Request {
         }
         let parameters: Parameters = parse(query)?;
         let client = server.clients.get(&parameters.client_id);
-        let client = client
-            .ok_or_else(|| Error::invalid_request("The application that sent you here is not known."))?;
+        let client = client.ok_or_else(|| {
+            Error::invalid_request(
+                "The application that sent you here is not known. Ask an administrator to register it.",
+            )
+        })?;
         let redirect_uri = client.redirect_uri(&parameters.redirect_uri).ok_or_else(|| {
             Error::invalid_request(format_args!(
                 "{} asked to send you to an address that is not registered for it.",

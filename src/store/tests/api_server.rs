@@ -46,7 +46,7 @@ impl ApiServer {
                 "--tls-private-key-file=server.key",
                 "--token-auth-file=tokens",
             ])
-            .args(["--service-account-key-file=server.key", "--service-account-signing-key-file=server.key"])
+            .args(["--service-account-key-file=server.crt", "--service-account-signing-key-file=server.key"])
             .args(["--service-account-issuer=https://issuer.example", "--feature-gates=WatchList=false"])
             .stderr(Stdio::null())
             .spawn()
@@ -60,7 +60,12 @@ impl ApiServer {
         let crd: Value = serde_saphyr::from_str(CRD).unwrap();
         let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
         eventually("the CRD is taken", async || {
-            server.api().write::<Value>(Method::POST, definitions, &crd).await.is_ok()
+            server
+                .api()
+                .write::<Value>(Method::POST, definitions, &crd)
+                .await
+                .inspect_err(|error| println!("{error}"))
+                .is_ok()
         })
         .await;
         let entries = "/apis/store.propylon.internal/v1/storeentries";
