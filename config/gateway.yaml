@@ -200,8 +200,8 @@ controllers:
   leaseNamespace: kube-system
   leaseDuration: 15s
   # certificates:                     # short-lived client certificates; see docs/certificates.md
-  #   caCertFile: client-ca.crt
-  #   caKeyFile: client-ca.key
+  #   caCertFile: pki/gateway/client-ca.crt
+  #   caKeyFile: pki/gateway/client-ca.key
   #   duration: 8h
 
 flowControl:

@@ -125,7 +125,9 @@ fn the_example_configuration_is_valid_with_its_alternatives_too() {
         _ => line.replace("embedded:", "# embedded:"),
     };
     let file = workspace.state("example.yaml");
-    for text in [example.to_owned(), example.lines().map(uncommented).collect::<Vec<_>>().join("\n")] {
+    let on_etcd = example.lines().filter(|line| !line.contains("# kubernetes:")).map(uncommented);
+    let on_kubernetes = example.replace("embedded:", "# embedded:").replace("# kubernetes:", "kubernetes:");
+    for text in [example.to_owned(), on_etcd.collect::<Vec<_>>().join("\n"), on_kubernetes] {
         fs::write(&file, text).unwrap();
         workspace.propylon(&["check", "--config", file.to_str().unwrap()]).succeeds();
     }
