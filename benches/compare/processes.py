@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -38,14 +37,11 @@ def say(message: str) -> None:
 
 
 def program(name: str) -> str:
-    """The path of a system program, or of a pinned one, which is installed if need be."""
-    if package := DEBIAN_PACKAGES.get(name):
-        if found := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
-            return found
-        raise BenchError(f"{name} is missing; on Debian or Ubuntu: apt-get install {package}")
-    path = ROOT / ".tools/bin" / name
-    if not path.exists() and subprocess.call([ROOT / "scripts/tools", name]):
-        raise BenchError(f"scripts/tools could not install {name}")
+    """The path of a program in .tools, where it is installed or linked if need be."""
+    path, package = ROOT / ".tools/bin" / name, DEBIAN_PACKAGES.get(name)
+    script, what = ("debian-tools", f"{name}:{package}") if package else ("tools", name)
+    if not path.exists() and subprocess.call([ROOT / "scripts" / script, what]):
+        raise BenchError(f"scripts/{script} could not install {name}")
     return str(path)
 
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::future::OptionFuture;
 use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use serde::Deserialize;
@@ -48,6 +47,8 @@ pub struct Reviews {
     /// Set when the reviewer is the cluster, whose answers follow its RBAC.
     changes: Option<Arc<ClusterChanges>>,
     answers: Cache<Key, Answer>,
+    /// So that streams with one question take one turn, and not all that there are.
+    rechecked: Cache<Key, Answer>,
     /// Apart, since no RBAC change bears on them.
     vetoes: Cache<Digest, Answer>,
     in_flight: Semaphore,
@@ -138,6 +139,7 @@ impl Reviews {
                 .eviction_policy(EvictionPolicy::lru())
                 .expire_after(AtDeadline)
                 .build(),
+            rechecked: Cache::builder().max_capacity(CACHED_ANSWERS).expire_after(AtDeadline).build(),
             vetoes: Cache::builder().max_capacity(CACHED_ANSWERS).expire_after(AtDeadline).build(),
             in_flight: Semaphore::new(CONCURRENT_REVIEWS),
             rechecks: Semaphore::new(CONCURRENT_RECHECKS),
@@ -151,17 +153,31 @@ impl Reviews {
         let question = question(user, info);
         let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
         let key = (sha256(question.to_string()), count.unwrap_or_default());
-        // Outside the shared lookup, or a request with the same question would wait in this queue too.
-        let is_recheck = grounds.is_for_stream && !self.answers.contains_key(&key);
-        let turn =
-            OptionFuture::from(is_recheck.then(|| timeout(QUEUE_TIMEOUT, self.rechecks.acquire()))).await;
-        if let Some(Err(_)) = turn {
-            return Decision::Unavailable("SubjectAccessReview: too many streams are waiting".to_owned());
-        }
+        let answer = if grounds.is_for_stream && !self.answers.contains_key(&key) {
+            self.rechecked.get_with(key, self.look_up_in_turn(key, &question, last_change)).await
+        } else {
+            self.look_up(key, &question, last_change).await
+        };
+        grounds.renew_by((answer.asked + self.authorized_ttl.max(MIN_RENEWAL)).into());
+        grounds.is_unsettled |= !answer.is_settled;
+        answer.decision
+    }
+
+    /// The queue is outside the shared lookup, or a request with the same question would wait in it too.
+    async fn look_up_in_turn(&self, key: Key, question: &Value, last_change: Option<Instant>) -> Answer {
+        let Ok(_turn) = timeout(QUEUE_TIMEOUT, self.rechecks.acquire()).await else {
+            let decision =
+                Decision::Unavailable("SubjectAccessReview: too many streams are waiting".to_owned());
+            return Answer { decision, asked: Instant::now(), is_settled: true, deadline: Instant::now() };
+        };
+        self.look_up(key, question, last_change).await
+    }
+
+    async fn look_up(&self, key: Key, question: &Value, last_change: Option<Instant>) -> Answer {
         let answer = self.answers.entry(key).or_insert_with(async {
             let asked = Instant::now();
             let decision = self
-                .ask(&question)
+                .ask(question)
                 .await
                 .unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
             let ttl = match decision {
@@ -177,10 +193,7 @@ impl Reviews {
         });
         let answer = answer.await;
         if answer.is_fresh() { &self.metrics.misses } else { &self.metrics.hits }.inc();
-        let answer = answer.into_value();
-        grounds.renew_by((answer.asked + self.authorized_ttl.max(MIN_RENEWAL)).into());
-        grounds.is_unsettled |= !answer.is_settled;
-        answer.decision
+        answer.into_value()
     }
 
     /// The reason, if the reviewer denies the request outright. Streams with the same question share one

@@ -185,6 +185,8 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
     eventually("the controllers run", || developer("get configmaps").succeeds().contains("ca.crt"));
     assert_each_contains(&workspace.paste(&dev), &expected);
     assert_eq!(dev.listening_hosts(), [LOOPBACK; 5]);
+    let login = dev.stdout().lines().find(|line| line.contains(" login https")).unwrap().to_owned();
+    assert!(workspace.shell(&format!("{login} --cert")).contains("certificate"));
 
     assert!(developer("--context developer-token auth whoami").succeeds().contains("propylon-dev-developer"));
     developer("get configmaps -n default").fails(1, "Forbidden");

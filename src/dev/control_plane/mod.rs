@@ -29,7 +29,12 @@ const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SUPER_ADMIN_KUBECONFIG: &str = "super-admin.conf";
 const CONTROLLER_MANAGER_KUBECONFIG: &str = "controller-manager.conf";
 const GATEWAY_KUBECONFIG: &str = "gateway.kubeconfig";
-const GATEWAY_RBAC: &str = include_str!("../../../deploy/rbac/gateway.yaml");
+const GATEWAY_RBAC: [&str; 3] = [
+    include_str!("../../../deploy/rbac/gateway.yaml"),
+    include_str!("../../../deploy/rbac/leases.yaml"),
+    include_str!("../../../deploy/rbac/certificates.yaml"),
+];
+const SELF_CLIENTS: &str = include_str!("../assets/self-clients.yaml");
 
 /// Where the programs are installed.
 pub struct ControlPlane {
@@ -74,6 +79,12 @@ impl ControlPlane {
                 },
             },
             "authentication": {"serviceAccounts": {"issuers": [flags::SERVICE_ACCOUNT_ISSUER]}},
+            "controllers": {
+                "certificates": {
+                    "caCertFile": pki::certificate_file(&layout::CLIENT_CA),
+                    "caKeyFile": pki::key_file(&layout::CLIENT_CA),
+                },
+            },
         }))
     }
 
@@ -134,7 +145,8 @@ impl ControlPlane {
 async fn populate(folder: &Folder) -> Result<(), DevError> {
     let session = Session::open(&folder.path(SUPER_ADMIN_KUBECONFIG), None)?;
     until_ready(API_SERVER, async || session.check_ready().await).await?;
-    for manifest in [GATEWAY_RBAC, samples::NAMESPACE_MANIFEST, samples::RBAC] {
+    for manifest in GATEWAY_RBAC.into_iter().chain([samples::NAMESPACE_MANIFEST, samples::RBAC, SELF_CLIENTS])
+    {
         session.apply(manifest).await?;
     }
     Ok(())

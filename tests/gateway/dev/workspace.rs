@@ -87,18 +87,17 @@ impl Workspace {
     pub fn paste(&self, dev: &Process) -> Vec<String> {
         let printed = dev.stdout();
         assert!(!printed.contains("sha256~"), "a token was printed");
-        let run = |line: &str| {
-            let mut shell = Command::new("sh");
-            Process::start(
-                shell
-                    .args(["-c", line])
-                    .current_dir("/")
-                    .env("HOME", self.0.path())
-                    .env("KUBECACHEDIR", self.path("cache")),
-            )
-            .succeeds()
-        };
-        printed.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(run).collect()
+        printed
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(|line| self.shell(line))
+            .collect()
+    }
+
+    pub fn shell(&self, line: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", line]).current_dir("/").env("HOME", self.0.path());
+        Process::start(shell.env("KUBECACHEDIR", self.path("cache"))).succeeds()
     }
 }
 

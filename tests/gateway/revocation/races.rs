@@ -103,6 +103,31 @@ fn a_webhook_of_the_api_servers_that_comes_to_deny_ends_a_stream_that_rbac_allow
 }
 
 #[test]
+fn many_streams_that_wait_for_one_review_do_not_hold_up_another() {
+    let flags = Arc::new([(); 3].map(|()| AtomicBool::new(false)));
+    let shared = flags.clone();
+    let webhook = JsonServer::start(move |call| {
+        let ([stalls, has_stalled, is_over], is_hers) = (&*shared, call.body["spec"]["user"] == "alice");
+        if is_hers && stalls.load(Ordering::SeqCst) {
+            has_stalled.store(true, Ordering::SeqCst);
+            tokio::task::block_in_place(|| until("the test is over", || is_over.load(Ordering::SeqCst)));
+        }
+        let allowed = is_hers || !has_stalled.load(Ordering::SeqCst);
+        json!({"status": {"allowed": allowed, "denied": !allowed}})
+    });
+    let upstream = StandIn::start(Mode::Plain);
+    let gateway =
+        upstream.gateway(webhook_config(&webhook, json!({"authorizedTTL": "1s", "timeout": "10m"})));
+    let [alice, bob] = ["alice", "bob"].map(|user| gateway.client(&Credential::user(user, &[])));
+    let _hers: Vec<_> = (0..40).map(|_| upstream.watch(&alice)).collect();
+    let (_feed, his) = upstream.watch(&bob);
+    let [stalls, _, is_over] = &*flags;
+    stalls.store(true, Ordering::SeqCst);
+    last_words(his, 403);
+    is_over.store(true, Ordering::SeqCst);
+}
+
+#[test]
 fn a_token_that_only_the_upstream_knows_is_reviewed_again() {
     let is_good = Arc::new(AtomicBool::new(true));
     let good = is_good.clone();
