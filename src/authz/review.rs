@@ -79,6 +79,18 @@ struct Answer {
     deadline: Instant,
 }
 
+impl Answer {
+    fn unavailable(cause: &str) -> Self {
+        let now = Instant::now();
+        Self {
+            decision: Decision::Unavailable(cause.to_owned()),
+            asked: now,
+            is_settled: true,
+            deadline: now,
+        }
+    }
+}
+
 /// Ends each answer at the instant stored with it.
 struct AtDeadline;
 
@@ -150,34 +162,37 @@ impl Reviews {
 
     /// Notes in `grounds` when a stream should ask again.
     pub async fn decide(&self, user: &User, info: &RequestInfo, grounds: &mut Grounds) -> Decision {
-        let question = question(user, info);
         let (count, last_change) = self.changes.as_ref().map(|changes| changes.latest()).unzip();
-        let key = (sha256(question.to_string()), count.unwrap_or_default());
+        let key = (digest(user, info), count.unwrap_or_default());
+        let look_up = || Box::pin(self.look_up(key, user, info, last_change));
         let answer = if grounds.is_for_stream && !self.answers.contains_key(&key) {
-            self.rechecked.get_with(key, self.look_up_in_turn(key, &question, last_change)).await
+            // The queue is outside the shared lookup, or a request with the same question would wait in it too.
+            let in_turn = async {
+                match timeout(QUEUE_TIMEOUT, self.rechecks.acquire()).await {
+                    Ok(_turn) => look_up().await,
+                    Err(_) => Answer::unavailable("SubjectAccessReview: too many streams are waiting"),
+                }
+            };
+            self.rechecked.get_with(key, in_turn).await
         } else {
-            self.look_up(key, &question, last_change).await
+            look_up().await
         };
         grounds.renew_by((answer.asked + self.authorized_ttl.max(MIN_RENEWAL)).into());
         grounds.is_unsettled |= !answer.is_settled;
         answer.decision
     }
 
-    /// The queue is outside the shared lookup, or a request with the same question would wait in it too.
-    async fn look_up_in_turn(&self, key: Key, question: &Value, last_change: Option<Instant>) -> Answer {
-        let Ok(_turn) = timeout(QUEUE_TIMEOUT, self.rechecks.acquire()).await else {
-            let decision =
-                Decision::Unavailable("SubjectAccessReview: too many streams are waiting".to_owned());
-            return Answer { decision, asked: Instant::now(), is_settled: true, deadline: Instant::now() };
-        };
-        self.look_up(key, question, last_change).await
-    }
-
-    async fn look_up(&self, key: Key, question: &Value, last_change: Option<Instant>) -> Answer {
+    async fn look_up(
+        &self,
+        key: Key,
+        user: &User,
+        info: &RequestInfo,
+        last_change: Option<Instant>,
+    ) -> Answer {
         let answer = self.answers.entry(key).or_insert_with(async {
             let asked = Instant::now();
             let decision = self
-                .ask(question)
+                .ask(user, info)
                 .await
                 .unwrap_or_else(|cause| Decision::Unavailable(format!("SubjectAccessReview: {cause}")));
             let ttl = match decision {
@@ -205,11 +220,10 @@ impl Reviews {
         interval: Duration,
         grounds: &mut Grounds,
     ) -> Option<String> {
-        let question = question(user, info);
-        let answer = self.vetoes.get_with(sha256(question.to_string()), async {
+        let answer = self.vetoes.get_with(digest(user, info), async {
             let _turn = self.vetoes_in_flight.acquire().await;
             let asked = Instant::now();
-            let decision = self.ask(&question).await.unwrap_or_else(Decision::Unavailable);
+            let decision = self.ask(user, info).await.unwrap_or_else(Decision::Unavailable);
             Answer { decision, asked, is_settled: true, deadline: asked + interval }
         });
         let answer = answer.await;
@@ -217,10 +231,11 @@ impl Reviews {
         if let Decision::Deny(reason) = answer.decision { Some(reason) } else { None }
     }
 
-    async fn ask(&self, question: &Value) -> Result<Decision, String> {
+    async fn ask(&self, user: &User, info: &RequestInfo) -> Result<Decision, String> {
         let _permit =
             timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await.map_err(|_| "too many are waiting")?;
-        let answer = self.api.review::<Review>(&self.target, question).await;
+        // Made and boxed only here: thousands of streams may wait for this answer, each with a copy of this future.
+        let answer = Box::pin(self.api.review::<Review>(&self.target, &question(user, info))).await;
         let Status { allowed, denied, reason, evaluation_error } =
             answer.map_err(|error| error.to_string())?.status;
         // A selector that does not parse is the client's mistake, and no outage.
@@ -236,6 +251,10 @@ impl Reviews {
             (false, false) => Ok(Decision::NoOpinion(reason)),
         }
     }
+}
+
+fn digest(user: &User, info: &RequestInfo) -> Digest {
+    sha256(question(user, info).to_string())
 }
 
 fn question(user: &User, info: &RequestInfo) -> Value {

@@ -109,6 +109,7 @@ impl Watch<'_> {
         }
     }
 
+    /// Each question is boxed apart, or a stream would wait with room for the largest.
     async fn check(&self, aspect: Aspect, judge: &Judge, grounds: &mut Grounds) -> Result<(), Refusal> {
         if aspect == Aspect::Locks {
             return judge.locks(self.stream, &mut grounds.validity);
@@ -122,14 +123,14 @@ impl Watch<'_> {
                     grounds.renew_by((self.stream.record.received + judge.review_interval).into());
                     Ok(())
                 }
-                Aspect::Veto => judge.veto(self.stream, &caller.user, grounds).await,
-                _ => judge.access(self.stream, &caller.user, grounds).await,
+                Aspect::Veto => Box::pin(judge.veto(self.stream, &caller.user, grounds)).await,
+                _ => Box::pin(judge.access(self.stream, &caller.user, grounds)).await,
             };
         }
         let known = Arc::clone(&**self.stream.current_caller.get());
         // It counts even while nothing can be asked.
         known.validity.expiry().into_iter().for_each(|second| grounds.validity.expires_at(second));
-        let caller = judge.credential(self.stream, &known).await?;
+        let caller = Box::pin(judge.credential(self.stream, &known)).await?;
         grounds.validity.include(&caller.validity);
         if let Some(end) = caller.validity.next_end(unix_now()).map(instant_of) {
             // Each check counts as a use of the token, which must come before it lapses.

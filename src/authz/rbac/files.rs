@@ -86,15 +86,11 @@ pub fn load(files: &[File], faults: &mut Faults) -> Policy {
     for file in files {
         let Some(text) = file.text(faults) else { continue };
         let mut problems = Vec::new();
-        match documents::<Document>(&text) {
-            Ok(documents) => {
-                documents.into_iter().for_each(|document| loader.add(document, "", &mut problems))
-            }
-            Err(error) => {
-                find_foreign_kinds(&documents(&text).unwrap_or_default(), &mut problems);
-                if problems.is_empty() {
-                    file.fault(faults, error);
-                }
+        if let Err(error) = for_each_document(&text, |document| loader.add(document, "", &mut problems)) {
+            problems.clear();
+            let _ = for_each_document(&text, |outline| find_foreign_kinds(&outline, &mut problems));
+            if problems.is_empty() {
+                file.fault(faults, error);
             }
         }
         for (line, problem) in problems {
@@ -110,24 +106,27 @@ pub fn load(files: &[File], faults: &mut Faults) -> Policy {
     loader.policy
 }
 
-fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<Spanned<T>>, serde_saphyr::Error> {
+/// One at a time, since all at once would take more memory than the policy that they make.
+fn for_each_document<T: DeserializeOwned>(
+    text: &str,
+    mut take: impl FnMut(Spanned<T>),
+) -> Result<(), serde_saphyr::Error> {
     let mut options = yaml_options();
     // The file's size already bounds what stands in it. The limits on aliases and depth stay.
     if let Some(budget) = &mut options.budget {
         (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_total_scalar_bytes) =
             (usize::MAX, usize::MAX, usize::MAX, usize::MAX);
     }
-    serde_saphyr::from_multiple_with_options(text, options)
+    serde_saphyr::read_with_options(&mut text.as_bytes(), options)
+        .try_for_each(|document| document.map(&mut take))
 }
 
-fn find_foreign_kinds(outlines: &[Spanned<Outline>], problems: &mut Vec<Problem>) {
-    for outline in outlines {
-        let kind = outline.value.kind.trim_end_matches("List");
-        if !kind.is_empty() && !KINDS.contains(&kind) {
-            problems.push((outline.referenced.line(), not_rbac(kind)));
-        }
-        find_foreign_kinds(&outline.value.items, problems);
+fn find_foreign_kinds(outline: &Spanned<Outline>, problems: &mut Vec<Problem>) {
+    let kind = outline.value.kind.trim_end_matches("List");
+    if !kind.is_empty() && !KINDS.contains(&kind) {
+        problems.push((outline.referenced.line(), not_rbac(kind)));
     }
+    outline.value.items.iter().for_each(|item| find_foreign_kinds(item, problems));
 }
 
 fn not_rbac(kind: &str) -> String {
