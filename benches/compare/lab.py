@@ -29,6 +29,8 @@ class Sizes:
     token_requests: int = 100_000
     watches: int = 10_000
     revocations: int = 100
+    # One streams.reviewInterval, in which every watch is reviewed once.
+    churn_seconds: float = 10
     namespaces: int = 10_000
     bulk_bytes: int = 500_000_000
     latency_rate: int = 1_000
@@ -49,6 +51,7 @@ QUICK = Sizes(
     token_requests=2_000,
     watches=300,
     revocations=3,
+    churn_seconds=1,
     namespaces=50,
     bulk_bytes=20_000_000,
     latency_rate=50,

@@ -75,7 +75,12 @@ def _time_to_end(lab: Lab, server: Server, token: str, revoke: Callable[[], obje
 
 def _churn(lab: Lab, server: Server, admin: Admin, bystanders: Sequence[Connection]) -> Row:
     """Binds and unbinds other accounts, in the watches' own namespace and to their own role."""
-    changes = round(CHANGES_PER_SECOND * 6 * lab.sizes.round_seconds)
+    before = server.child.cpu_seconds()
+    time.sleep(lab.sizes.churn_seconds)
+    quiet_share = (server.child.cpu_seconds() - before) / lab.sizes.churn_seconds
+    watches.check_open(bystanders)
+
+    changes = round(CHANGES_PER_SECOND * lab.sizes.churn_seconds)
     started, before = time.monotonic(), server.child.cpu_seconds()
     for index in range(changes):
         time.sleep(max(0, started + index / CHANGES_PER_SECOND - time.monotonic()))
@@ -87,6 +92,7 @@ def _churn(lab: Lab, server: Server, admin: Admin, bystanders: Sequence[Connecti
     seconds, used = time.monotonic() - started, server.child.cpu_seconds() - before
     watches.check_open(bystanders)
     # By the change, in case the API server could not keep the rate.
-    share = 100 * used / changes * CHANGES_PER_SECOND
+    share = 100 * (used - quiet_share * seconds) / changes * CHANGES_PER_SECOND
     measure = f"CPU for {CHANGES_PER_SECOND} unrelated binding changes a second"
-    return Row(measure, share, "% of a core", below(5), f"{changes} changes in {seconds:.1f} s")
+    detail = f"{changes} changes in {seconds:.1f} s; beyond {quiet_share:.1%} with none"
+    return Row(measure, share, "% of a core", below(5), detail)

@@ -10,6 +10,7 @@ use super::Failure;
 use super::stored::StoredTokens;
 use super::tokens::{Token, TokenAuthenticator, Vouched};
 use crate::config;
+use crate::model::secret::TOKEN_PREFIX;
 use crate::model::stored::{AccessToken, token_object_name};
 use crate::model::{CredentialKind, Validity};
 use crate::runtime::Setup;
@@ -83,7 +84,7 @@ impl OAuthTokens {
 #[async_trait]
 impl TokenAuthenticator for OAuthTokens {
     fn claims(&self, token: &Token<'_>) -> bool {
-        token.text.starts_with("sha256~")
+        token.text.starts_with(TOKEN_PREFIX)
     }
 
     async fn authenticate(&self, token: &Token<'_>, validity: &mut Validity) -> Result<Vouched, Failure> {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use crate::model::secret::TOKEN_PREFIX;
 use crate::model::{Authorizer, Call, Refusal, RequestInfo, Stage, User, csr, extra, names};
 
 const AUTHENTICATION_GROUP: &str = "authentication.k8s.io";
@@ -30,8 +31,9 @@ impl Stage<Call> for Impersonate {
             }
         }
         // The approver takes this extra as proof that its user signed in.
-        if call.info.is_for(csr::GROUP, csr::RESOURCE) && requested.extra.contains_key(extra::CREDENTIAL_ID) {
-            let why = format_args!("the extra {} cannot be impersonated here", extra::CREDENTIAL_ID);
+        let mut credentials = requested.extra.get(extra::CREDENTIAL_ID).into_iter().flatten();
+        if call.info.is_for(csr::GROUP, csr::RESOURCE) && credentials.any(|id| id.starts_with(TOKEN_PREFIX)) {
+            let why = format_args!("a token's name in {} cannot be impersonated here", extra::CREDENTIAL_ID);
             return Err(Refusal::forbidden(&call.info, why));
         }
         let target = Arc::new(target(requested));

@@ -5,6 +5,8 @@ use std::str::Utf8Chunk;
 
 use percent_encoding::percent_decode_str;
 
+use super::secret::TOKEN_PREFIX;
+
 const ACCESS_TOKEN: &str = "access_token";
 
 /// Decodes percent escapes. `None` if one is malformed.
@@ -118,7 +120,7 @@ fn token_collection(target: &str) -> Option<String> {
     let (["watch" | "proxy", rest @ ..] | rest) = rest;
     let (["namespaces", _, rest @ ..] | rest) = rest;
     match rest {
-        ["oauthaccesstokens" | "useroauthaccesstokens", name, ..] if !name.starts_with("sha256~") => {
+        ["oauthaccesstokens" | "useroauthaccesstokens", name, ..] if !name.starts_with(TOKEN_PREFIX) => {
             Some(format!("/{}", segments[..=segments.len() - rest.len()].join("/")))
         }
         _ => None,

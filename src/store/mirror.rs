@@ -112,10 +112,9 @@ impl Mirror {
         self.freshness.connected();
         while let Some(change) = changes.next().await {
             let change = change?;
-            if let (Kind::Meta, format::NAME, Some(value)) =
-                (change.kind, change.name.as_str(), &change.value)
-            {
-                format::check(value)?;
+            if (change.kind, change.name.as_str()) == (Kind::Meta, format::NAME) {
+                // When its namespace is deleted this goes first, and the locks that follow are not lifted.
+                format::check(change.value.as_ref().ok_or_else(|| unavailable("it is being deleted"))?)?;
             }
             self.apply(change);
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::signer::is_node_client;
 use crate::authn::StoredTokens;
 use crate::authz::scopes;
+use crate::model::secret::TOKEN_PREFIX;
 use crate::model::{Authorizer, RequestInfo, User, Validity, csr, extra, names, unix_now};
 
 pub struct Approver {
@@ -33,12 +34,6 @@ pub struct Case<'r> {
 }
 
 impl Approver {
-    /// Passes while an automatic approval would still be given. A node's may have come from the controller
-    /// manager, and stands.
-    pub async fn confirm(&self, case: &Case<'_>) -> Result<(), Wait> {
-        if is_node_client(case.subject, case.usages) { Ok(()) } else { self.check_is_own(case).await }
-    }
-
     /// Gives the approval's message.
     pub async fn judge(&self, case: &Case<'_>) -> Result<String, Wait> {
         let Case { requester, subject, usages, .. } = *case;
@@ -65,7 +60,7 @@ impl Approver {
             .get(extra::CREDENTIAL_ID)
             .filter(|_| !requester.extra.contains_key(extra::IMPERSONATOR));
         let (tokens, name) = match (&self.tokens, credential.map(Vec::as_slice)) {
-            (Some(tokens), Some([name])) if name.starts_with("sha256~") => (tokens, name),
+            (Some(tokens), Some([name])) if name.starts_with(TOKEN_PREFIX) => (tokens, name),
             _ => return Err(never("it was not made through the gateway with a stored token")),
         };
         let held = tokens.holder(name, &mut Validity::default()).await;
@@ -102,7 +97,7 @@ impl Approver {
         };
         let permission = format!("create {}", info.full_resource());
         match self.authorizer.require(requester, &info).await {
-            Ok(_) => Ok(format!("The requester may {permission}.")),
+            Ok(_) => Ok(format!("the requester may {permission}")),
             Err(refusal) if refusal.is_doubt() => Err(Wait {
                 why: format!("it is not known whether the requester may {permission}"),
                 may_change: true,

@@ -192,8 +192,8 @@ impl Controllers {
             };
         }
         // Signing may come long after, as when there was no leader.
-        if request.is_auto_approved()
-            && let Err(wait) = self.approver.confirm(&case).await
+        if request.is_approved_by_us()
+            && let Err(wait) = self.approver.judge(&case).await
         {
             let why = format!("its approval no longer holds: {}", wait.why);
             return if wait.may_change { waits(wait) } else { self.fail(request, &why).await };

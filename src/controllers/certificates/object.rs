@@ -12,6 +12,8 @@ use crate::model::{User, csr};
 pub const APPROVED: &str = "Approved";
 const DENIED: &str = "Denied";
 const FAILED: &str = "Failed";
+/// Other approvers give the same reason, so the message tells ours apart.
+const OURS: &str = "Approved by Propylon: ";
 
 /// Whole, so that a write keeps the fields that we do not know.
 pub struct SigningRequest(pub Value);
@@ -62,8 +64,10 @@ impl SigningRequest {
         self.conditions().any(|held| held["type"] == condition && held["status"] == "True")
     }
 
-    pub fn is_auto_approved(&self) -> bool {
-        self.conditions().any(|held| held["type"] == APPROVED && held["reason"] == csr::AUTO_APPROVED)
+    pub fn is_approved_by_us(&self) -> bool {
+        self.conditions().any(|held| {
+            held["type"] == APPROVED && held["message"].as_str().is_some_and(|text| text.starts_with(OURS))
+        })
     }
 
     pub fn is_finished(&self) -> bool {
@@ -97,7 +101,7 @@ impl SigningRequest {
     }
 
     pub async fn approve(mut self, api: &Api, message: &str) -> Result<(), ApiError> {
-        self.add(APPROVED, csr::AUTO_APPROVED, message);
+        self.add(APPROVED, csr::AUTO_APPROVED, &format!("{OURS}{message}"));
         self.store(api, "approval").await
     }
 

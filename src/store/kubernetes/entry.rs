@@ -41,6 +41,11 @@ pub struct Spec {
     pub expires: Option<i64>,
 }
 
+/// Whether lists of this kind go by the label. A lock must hold without it.
+pub fn is_selected(kind: Kind) -> bool {
+    kind != Kind::Lock
+}
+
 /// A hash, since an object's own name may hold any character.
 pub fn resource_name(kind: Kind, name: &str) -> String {
     format!("{}-{}", kind.name().to_lowercase(), hex(&sha256(name)))
@@ -63,11 +68,12 @@ impl StoreEntry {
         self.spec.kind == kind.name() && self.metadata.name == resource_name(kind, &self.spec.name)
     }
 
-    /// A finalizer must not keep a revoked token alive. Without its label a list would miss it, so it counts
-    /// nowhere.
+    /// A finalizer must not keep a revoked token alive. Without the label that a list selects it
+    /// counts nowhere.
     pub fn is_live(&self, kind: Kind) -> bool {
         self.is_of(kind)
-            && self.metadata.labels.get(KIND_LABEL).is_some_and(|label| label == kind.name())
+            && (!is_selected(kind)
+                || self.metadata.labels.get(KIND_LABEL).is_some_and(|label| label == kind.name()))
             && self.metadata.deletion_timestamp.is_none()
             && self.spec.expires.is_none_or(|second| unix_now() < second)
     }

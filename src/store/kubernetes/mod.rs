@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use entry::{GROUP, KIND_LABEL, StoreEntry, manifest, resource_name};
+use entry::{GROUP, KIND_LABEL, StoreEntry, is_selected, manifest, resource_name};
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -104,8 +104,9 @@ impl Store for Kubernetes {
 
     async fn list(&self, kind: Kind, from: Option<Cursor>) -> Result<Page, StoreError> {
         let from = from.map(|Cursor(token)| String::from_utf8_lossy(&token).into_owned()).unwrap_or_default();
+        let selector = if is_selected(kind) { format!("{KIND_LABEL}%3D{kind}") } else { String::new() };
         let target = format!(
-            "{}?labelSelector={KIND_LABEL}%3D{kind}&limit={PAGE_SIZE}&continue={}",
+            "{}?labelSelector={selector}&limit={PAGE_SIZE}&continue={}",
             self.collection,
             encoded(&from)
         );

@@ -26,6 +26,7 @@ const HEALTH_POLL: Duration = Duration::from_millis(50);
 /// Each replica marks its presence every 10 s. Behind one address for several API servers, the health checks
 /// can reach a good one while the watch is on one that has lost etcd.
 const LONGEST_SILENCE: Duration = Duration::from_secs(25);
+const SILENT: &str = "its watch has gone silent, or the API server refuses our writes";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Of each replica. An expired entry is invisible meanwhile.
 const REMOVALS_PER_SWEEP: usize = 100;
@@ -43,7 +44,7 @@ struct State {
 impl State {
     fn fault(&self) -> Option<&'static str> {
         let is_silent = self.last_heard.is_some_and(|heard| heard.elapsed() > LONGEST_SILENCE);
-        self.fault.or(is_silent.then_some("its watch has gone silent"))
+        self.fault.or(is_silent.then_some(SILENT))
     }
 
     fn note(&mut self, entry: &StoreEntry, exists: bool) {
@@ -152,7 +153,7 @@ mod tests {
         sleep(LONGEST_SILENCE).await;
         assert_eq!(state.fault(), None);
         sleep(HEALTH_POLL).await;
-        assert_eq!(state.fault(), Some("its watch has gone silent"));
+        assert_eq!(state.fault(), Some(SILENT));
         assert_eq!(after(vec![Event::Reset(Vec::new())]).fault(), Some("its watch could not be resumed"));
         assert_eq!(after(vec![put(Kind::Lock), put(Kind::Lock)]).fault(), Some("its watch fell behind"));
     }

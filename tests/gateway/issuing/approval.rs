@@ -18,7 +18,11 @@ fn a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone(mode: Mode)
 
     let asked = desk.ask(&full, &user, &["dev", "ops"]);
     let leaf = asked.issued(&full);
-    assert_eq!(asked.status(admin)["conditions"][0]["reason"], "AutoApproved");
+    let approval = asked.status(admin)["conditions"][0].take();
+    assert!(
+        approval["reason"] == "AutoApproved"
+            && approval["message"].as_str().unwrap().starts_with("Approved by Propylon: ")
+    );
     assert!((7 * 3600 + 3000..=7 * 3600 + 3300).contains(&life(&leaf)));
     let holder = gateway.client(&Credential::Certificate(leaf.clone()));
     let known = holder.whoami().user();
@@ -75,15 +79,17 @@ fn acting_as_someone_gets_no_certificate_of_theirs() {
 
     let spec = cluster.admin.get(&plain.path()).send().ok().json()["spec"].take();
     let forged = Asked { name: unique("request"), ..plain };
+    let extra = "impersonate-extra-authentication.kubernetes.io%2fcredential-id";
     let naming = |client: Client, token: &Value| {
         let request = client
             .acting_as(Some(&user))
             .post(REQUESTS, &json!({"metadata": {"name": forged.name}, "spec": spec}));
-        let extra = "impersonate-extra-authentication.kubernetes.io%2fcredential-id";
         request.header(extra, token["metadata"]["name"].as_str().unwrap()).send()
     };
     let refusal = naming(gateway.bearer(&own.secret), &theirs.object).refused_by_gateway(403);
     assert!(refusal.contains("cannot be impersonated"), "{refusal}");
+    let listing = gateway.bearer(&own.secret).acting_as(Some(&user)).get(&format!("{REQUESTS}/none"));
+    assert_eq!(listing.header(extra, "JTI=1").status(), 404);
     naming(cluster.api.client(&Credential::direct(&operator, &[])), &own.object).ok();
     assert!(forged.left_waiting(&gateway, &cluster.admin).contains("another user's"));
 }
@@ -99,7 +105,7 @@ fn an_automatic_approval_lapses_with_its_token_before_it_is_signed() {
     let door = cluster.gateway(Mode::FrontProxy, desk.shelf.patch());
     let [good, lapsed] = tokens.each_ref().map(|token| {
         let asked = desk.ask(&door.bearer(&token.secret), &user, &[]);
-        let approval = json!({"type": "Approved", "status": "True", "reason": "AutoApproved"});
+        let approval = json!({"type": "Approved", "status": "True", "reason": "AutoApproved", "message": "Approved by Propylon: earlier"});
         admin
             .patch(&format!("{}/approval", asked.path()), &json!({"status": {"conditions": [approval]}}))
             .send()

@@ -48,3 +48,30 @@ fn a_namespace_that_does_not_exist_is_not_taken_for_a_store_without_locks() {
     until("it says why", || gateway.log().contains("the StoreEntry CRD and the namespace"));
     gateway.client(&staff_certificate()).get("/api").send().refused(503);
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_lock_holds_without_its_label_and_when_the_namespace_is_deleted() {
+    let cluster = Cluster::shared();
+    let (shelf, user) = (Shelf::new(&cluster, Backend::Kubernetes), unique("user"));
+    let first = cluster.gateway(Mode::FrontProxy, shelf.patch());
+    first.kubectl(&Credential::user("root", &["system:masters"])).propylon(&format!("user lock {user}"), 0);
+    let entry = shelf.entry(&format!("/openshift.io/propylon/locks/{user}"));
+    let lock = cluster.admin.patch(&entry, &json!({"metadata": {"labels": null}})).send().ok().json();
+    let gateways = [first, cluster.gateway(Mode::FrontProxy, shelf.patch())];
+    let is_locked =
+        |gateway: &Gateway| gateway.client(&Credential::user(&user, &[])).get("/api").status() == 403;
+    until("it holds in both", || gateways.iter().all(is_locked));
+
+    // As the namespace controller does.
+    cluster.delete(&format!("/api/v1/namespaces/{}", lock["metadata"]["namespace"].as_str().unwrap()));
+    let probe = json!({"metadata": {"generateName": "probe-"}});
+    let config_maps = super::config_maps(lock["metadata"]["namespace"].as_str().unwrap());
+    until("it is terminating", || cluster.admin.post(&config_maps, &probe).status() == 403);
+    cluster.delete(entry.rsplit_once('/').unwrap().0);
+    assert_eq!(cluster.admin.get(&entry).status(), 404);
+    for gateway in &gateways {
+        until("the outage is noticed", || gateway.log().contains("it is being deleted"));
+        assert!(is_locked(gateway));
+    }
+}
