@@ -37,7 +37,8 @@ fn a_selector_that_takes_too_many_changes_is_refused() {
     let pod = pod("app", json!({"nodeSelector": {"disk": "ssd"}}));
     let refusal = eventually("the gateway knows of the annotation", || {
         Some(writer.client.post(&writer.path("pods?dryRun=All"), &pod).send())
-            .filter(|reply| reply.status != 201)
+            // One that the annotation overtakes between its two phases gets 403.
+            .filter(|reply| reply.status == 400)
     });
     assert!(refusal.refused_by_gateway(400).contains("more than 100 changes"));
 }
