@@ -32,17 +32,18 @@ fn goaway_fails_no_write_and_repeats_none() {
     let api = cluster.add_api_server(&["--goaway-chance=0.02"]);
     let gateway = cluster.gateway(Mode::FrontProxy, json!({"upstream": {"servers": [api.url()]}}));
     let client = gateway.client(&Credential::user(&user, &[]));
-    let count = size("PROPYLON_TEST_CREATES", 1000);
-    for first in (0..count).step_by(25) {
-        let batch: Vec<_> = (first..count.min(first + 25))
-            .map(|number| create(&client, &namespace, number).start())
-            .collect();
+    let (least, mut count) = (size("PROPYLON_TEST_CREATES", 1000), 0);
+    let retries = || gateway.metric("propylon_upstream_retries_total", &[("cause", "not_processed")]);
+    // Whether a request crosses a GOAWAY is chance, so it goes on until one has.
+    while count < least || retries() == 0.0 {
+        assert!(count < least + 20_000, "no request met a GOAWAY");
+        let batch: Vec<_> =
+            (count..count + 25).map(|number| create(&client, &namespace, number).start()).collect();
+        count += batch.len();
         batch.into_iter().for_each(|pending| drop(pending.reply().ok()));
     }
     assert_each_exists_once(&cluster, &namespace, count);
-    let retries = gateway.metric("propylon_upstream_retries_total", &[("cause", "not_processed")]);
-    eprintln!("{count} creates, {retries} sent again");
-    assert!(retries > 0.0, "no request met a GOAWAY");
+    eprintln!("{count} creates, {} sent again", retries());
 }
 
 #[test]
