@@ -3,6 +3,7 @@
 
 use super::rbac::Rbac;
 use crate::model::rbac::{PolicyRule, path_matches};
+use crate::model::stored::STORE_GROUP;
 use crate::model::{Decision, RequestInfo, explanation};
 
 /// Every scope covers reading these.
@@ -37,7 +38,7 @@ const ESCALATING: [(&[&str], &[&str]); 7] = [
     (&["", "authorization.openshift.io"], &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
     (&["network.openshift.io"], &["service/externalips"]),
     (&[explanation::GROUP], &[explanation::ROBOT_TOKENS]),
-    (&["store.propylon.internal"], &["storeentries"]),
+    (&[STORE_GROUP], &["storeentries"]),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

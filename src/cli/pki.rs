@@ -15,7 +15,7 @@ use crate::config::Interval;
 use crate::manifests::to_yaml;
 use crate::model::User;
 use crate::pki::{self, Folder, PkiError, Plan, layout};
-use crate::tls::pem::encode_certificate;
+use crate::tls::pem::encode_certificates;
 use crate::upstream::Endpoint;
 
 #[derive(Args)]
@@ -239,7 +239,7 @@ fn kubeconfig(Kubeconfig { place, user, groups, server, ttl, direct }: Kubeconfi
     let (folder, key) = (Folder(place.dir), KeyPair::generate()?);
     let certificate =
         pki::client_certificate(&user.name, &user.groups, &key, &folder.authority(signer.file)?, ttl.0)?;
-    let trusted: String = folder.certificates(trusted.file)?.iter().map(encode_certificate).collect();
+    let trusted = encode_certificates(&folder.certificates(trusted.file)?);
     let [trusted, certificate, key] =
         [trusted, certificate, key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
     let mut cluster = json!({"server": server, "certificate-authority-data": trusted});

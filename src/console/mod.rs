@@ -111,8 +111,7 @@ fn settings(
         let mut settings = settings.clone();
         if let Some(file) = files.first() {
             // Written anew, so that a key in the same file is not published with them.
-            let certificates: String =
-                pem::certificates(file, faults)?.iter().map(pem::encode_certificate).collect();
+            let certificates = pem::encode_certificates(&pem::certificates(file, faults)?);
             settings["certificateAuthority"] = certificates.into();
         }
         Some(Asset::new(SETTINGS, settings.to_string().into(), Caching::Revalidate))

@@ -7,11 +7,11 @@ use super::finding::{Check, Finding, id};
 use crate::cluster::{Api, ApiError};
 use crate::config::Config;
 use crate::model::csr;
+use crate::model::stored::STORE_GROUP;
 use crate::proxy::Forwarding;
 
 const CONCURRENT_REVIEWS: usize = 8;
 const QUOTA_GROUP: &str = "quota.openshift.io";
-const STORE_GROUP: &str = "store.propylon.internal";
 
 /// One verb on one thing, with the file in `deploy/rbac` that allows it.
 struct Right {
@@ -123,20 +123,19 @@ fn needed(config: &Config) -> Vec<Right> {
         leases.push("propylon-quota");
     }
     if let Some(own) = config.controllers.certificates.as_ref().filter(|own| own.ca_key_file.is_some()) {
-        const GROUP: &str = "certificates.k8s.io";
-        rights.add("certificates", "get list watch delete", GROUP, "certificatesigningrequests", ALL);
+        rights.add("certificates", "get list watch delete", csr::GROUP, "certificatesigningrequests", ALL);
         rights.add(
             "certificates",
             "update",
-            GROUP,
+            csr::GROUP,
             "certificatesigningrequests/approval certificatesigningrequests/status",
             ALL,
         );
         if own.signer_name != csr::KUBELET_SIGNER {
-            rights.add("certificates", "approve sign", GROUP, "signers", ["", &own.signer_name]);
+            rights.add("certificates", "approve sign", csr::GROUP, "signers", ["", &own.signer_name]);
         }
         if own.signs_for_kubelets() {
-            rights.add("nodes", "approve sign", GROUP, "signers", ["", csr::KUBELET_SIGNER]);
+            rights.add("nodes", "approve sign", csr::GROUP, "signers", ["", csr::KUBELET_SIGNER]);
         }
         leases.push("propylon-certificates");
     }

@@ -46,6 +46,10 @@ pub fn accepted(certificates: &[CertificateDer<'_>], trusted: &[CertificateDer<'
     found.map(|certificate| certificate.subject().to_string())
 }
 
+fn shared(one: &[CertificateDer<'_>], other: &[CertificateDer<'_>]) -> Option<String> {
+    accepted(one, other).or_else(|| accepted(other, one))
+}
+
 pub fn check(config: &Config, published: &Result<Published, String>) -> Vec<Finding> {
     let own = read(config, config.authentication.x509.as_ref().and_then(|x509| x509.client_ca_file.as_ref()));
     let (front_proxy, bypass) =
@@ -56,10 +60,8 @@ pub fn check(config: &Config, published: &Result<Published, String>) -> Vec<Find
     };
     let [proxies, clients] =
         ["requestheader-client-ca-file", "client-ca-file"].map(|flag| published.authorities(flag));
-    let shared =
-        |users: &[CertificateDer<'_>]| accepted(users, &proxies).or_else(|| accepted(&proxies, users));
     let remedy = "give front proxies a CA that signs nothing else, and name it alone in --requestheader-client-ca-file";
-    let front_proxy = match shared(&clients).map(|ca| (ca, "the API server")).or(shared(&own).map(|ca| (ca, "the gateway"))) {
+    let front_proxy = match shared(&clients, &proxies).map(|ca| (ca, "the API server")).or(shared(&own, &proxies).map(|ca| (ca, "the gateway"))) {
         _ if proxies.is_empty() => front_proxy.skipped("the API server trusts no front proxy"),
         Some((ca, whose)) => front_proxy.error(
             format_args!("the front-proxy CA is also a client CA of {whose} ({ca}), so a user's certificate with the right name can act as anyone"),
@@ -67,7 +69,7 @@ pub fn check(config: &Config, published: &Result<Published, String>) -> Vec<Find
         ),
         None => front_proxy.info("it is no client CA"),
     };
-    let bypass = match accepted(&own, &clients).or_else(|| accepted(&clients, &own)) {
+    let bypass = match shared(&own, &clients) {
         _ if own.is_empty() => bypass.skipped("the gateway takes no client certificates"),
         Some(ca) => bypass.warning(
             format_args!("the API server trusts {ca} too, so its certificates' holders can go round the gateway"),

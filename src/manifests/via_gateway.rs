@@ -57,8 +57,7 @@ impl ViaGateway {
             .clone()
             .unwrap_or_else(|| self.pki().certificate(layout::GATEWAY_CA).into());
         let file = Source::file("--certificate-authority", file).read(faults)?;
-        let authority: String =
-            pem::certificates(&file, faults)?.iter().map(pem::encode_certificate).collect();
+        let authority = pem::encode_certificates(&pem::certificates(&file, faults)?);
         Some(pki::kubeconfig(
             name,
             json!({"server": server?, "certificate-authority-data": BASE64_STANDARD.encode(authority)}),

@@ -101,7 +101,7 @@ fn client_config(
     if let Some(file) = &config.ca_file {
         let file = file.source(format!("{SECTION}.caFile"), &whole.folder).read(faults)?;
         // Only the certificates, should the file hold a key too.
-        let bundle: String = pem::certificates(&file, faults)?.iter().map(pem::encode_certificate).collect();
+        let bundle = pem::encode_certificates(&pem::certificates(&file, faults)?);
         client["caBundle"] = BASE64_STANDARD.encode(bundle).into();
     }
     Some(client)

@@ -15,6 +15,8 @@ pub const USER_GROUP: &str = "user.openshift.io";
 pub const OAUTH_GROUP: &str = "oauth.openshift.io";
 pub const PROJECT_GROUP: &str = "project.openshift.io";
 pub const AUTHORIZATION_GROUP: &str = "authorization.openshift.io";
+/// Of the custom resources that `store.kubernetes` keeps.
+pub const STORE_GROUP: &str = "store.propylon.internal";
 pub const USER_API: &str = "user.openshift.io/v1";
 /// How many tokens one can have been minted through.
 pub const MAX_ANCESTORS: usize = 4;

@@ -231,7 +231,7 @@ impl Folder {
         }
         let new_key = with_new_key.then(KeyPair::generate).transpose()?;
         let mut renewed = rewrite::renewal(&chain[0], new_key.as_ref(), &signer.key, validity)?;
-        renewed.extend(chain[1..].iter().map(pem::encode_certificate));
+        renewed += &pem::encode_certificates(&chain[1..]);
         if let Some(key) = new_key {
             self.write(&format!("{name}.key"), &key.serialize_pem(), true)?;
         }

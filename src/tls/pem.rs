@@ -78,6 +78,10 @@ pub fn encode_certificate(certificate: &CertificateDer<'_>) -> String {
     encode("CERTIFICATE", certificate)
 }
 
+pub fn encode_certificates(certificates: &[CertificateDer<'_>]) -> String {
+    certificates.iter().map(encode_certificate).collect()
+}
+
 pub fn roots(file: &File, faults: &mut Faults) -> Option<RootCertStore> {
     let mut roots = RootCertStore::empty();
     for (index, certificate) in certificates(file, faults)?.into_iter().enumerate() {

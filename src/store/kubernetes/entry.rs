@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::model::stored::STORE_GROUP;
 use crate::model::{hex, sha256, unix_now};
 use crate::store::raw::Kind;
 
-pub const GROUP: &str = "store.propylon.internal";
 /// So that the API server can select one kind.
 pub const KIND_LABEL: &str = "store.propylon.internal/kind";
 /// Keeps a time of expiry within what JSON holds exactly.
@@ -55,7 +55,7 @@ pub fn manifest(kind: Kind, name: &str, value: &[u8], life: Option<Duration>) ->
     // Rounded up, so that it lasts at least as long as was asked.
     let expires = life.map(|life| unix_now() + 1 + life.as_secs().min(LONGEST_LIFE).cast_signed());
     json!({
-        "apiVersion": format!("{GROUP}/v1"),
+        "apiVersion": format!("{STORE_GROUP}/v1"),
         "kind": "StoreEntry",
         "metadata": {"name": resource_name(kind, name), "labels": {KIND_LABEL: kind.name()}},
         "spec": {"kind": kind.name(), "name": name, "value": BASE64_STANDARD.encode(value), "expires": expires},

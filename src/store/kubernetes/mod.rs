@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use entry::{GROUP, KIND_LABEL, StoreEntry, is_selected, manifest, resource_name};
+use entry::{KIND_LABEL, StoreEntry, is_selected, manifest, resource_name};
 use http::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -18,6 +18,7 @@ use super::raw::{Changes, Cursor, Entry, Kind, PAGE_SIZE, Page, Revision, Store,
 use crate::cluster::{Api, ApiError, Cluster, encoded};
 use crate::config::{Faults, KubernetesStore};
 use crate::model::names::is_dns_label;
+use crate::model::stored::STORE_GROUP;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -62,7 +63,10 @@ impl Kubernetes {
         let namespace = Some(config.namespace()).filter(|name| is_dns_label(name));
         let namespace =
             faults.check("store.kubernetes.namespace", namespace.ok_or("is not a namespace's name"))?;
-        Some(Self { api: api?, collection: format!("/apis/{GROUP}/v1/namespaces/{namespace}/storeentries") })
+        Some(Self {
+            api: api?,
+            collection: format!("/apis/{STORE_GROUP}/v1/namespaces/{namespace}/storeentries"),
+        })
     }
 
     fn path(&self, kind: Kind, name: &str) -> String {

@@ -64,22 +64,27 @@ pub use stand_in::{StandIn, policy_grant, staff_certificate, staff_token};
 pub use wait::{PATIENCE, eventually, now, until};
 pub use websocket::{UPGRADE_TO_SPDY, UPGRADE_TO_WEBSOCKET, WebSocket, bearer_protocol};
 
-/// Makes two tests of each `fn(Mode)`, one for each way of forwarding to a real API server.
-macro_rules! in_both_modes {
-    ($($test:ident),+ $(,)?) => {
-        in_both_modes!(@ front_proxy FrontProxy $($test)+);
-        in_both_modes!(@ impersonating Impersonation $($test)+);
-    };
-    (@ $module:ident $mode:ident $($test:ident)+) => {
+/// Makes a module with a test of each function, which is given `$argument` and needs a real API server.
+macro_rules! tests_with {
+    ($module:ident, $argument:expr, $($test:ident)+) => {
         mod $module {
             $(
                 #[test]
                 #[ignore = "needs a control plane"]
                 fn $test() {
-                    super::$test($crate::support::Mode::$mode);
+                    super::$test($argument);
                 }
             )+
         }
+    };
+}
+pub(crate) use tests_with;
+
+/// Makes two tests of each `fn(Mode)`, one for each way of forwarding to a real API server.
+macro_rules! in_both_modes {
+    ($($test:ident),+ $(,)?) => {
+        $crate::support::tests_with!(front_proxy, $crate::support::Mode::FrontProxy, $($test)+);
+        $crate::support::tests_with!(impersonating, $crate::support::Mode::Impersonation, $($test)+);
     };
 }
 pub(crate) use in_both_modes;
@@ -87,19 +92,8 @@ pub(crate) use in_both_modes;
 /// Makes two tests of each `fn(Backend)`, one for each store that replicas can share.
 macro_rules! on_both_stores {
     ($($test:ident),+ $(,)?) => {
-        on_both_stores!(@ on_etcd Etcd $($test)+);
-        on_both_stores!(@ on_kubernetes Kubernetes $($test)+);
-    };
-    (@ $module:ident $backend:ident $($test:ident)+) => {
-        mod $module {
-            $(
-                #[test]
-                #[ignore = "needs a control plane"]
-                fn $test() {
-                    super::$test($crate::support::Backend::$backend);
-                }
-            )+
-        }
+        $crate::support::tests_with!(on_etcd, $crate::support::Backend::Etcd, $($test)+);
+        $crate::support::tests_with!(on_kubernetes, $crate::support::Backend::Kubernetes, $($test)+);
     };
 }
 pub(crate) use on_both_stores;
