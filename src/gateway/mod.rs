@@ -5,6 +5,7 @@
 mod announce;
 mod api;
 mod approvals;
+pub mod archive;
 mod audit;
 mod chain;
 mod console;
@@ -12,6 +13,7 @@ mod controllers;
 pub mod forward;
 pub mod layers;
 mod rate_limits;
+pub mod recording;
 pub mod server;
 mod source;
 pub mod stages;

@@ -12,6 +12,8 @@ pub struct Audit {
     pub file: Option<AuditFile>,
     pub stdout: bool,
     pub webhook: Option<AuditWebhook>,
+    /// Sends events to the `archive` too, where `propylon activity` reads them.
+    pub archive: bool,
     /// This many events may wait for each sink.
     pub queue_size: usize,
     pub when_full: WhenFull,
@@ -24,6 +26,7 @@ impl Default for Audit {
             file: None,
             stdout: false,
             webhook: None,
+            archive: false,
             queue_size: 10_000,
             when_full: WhenFull::Drop,
         }

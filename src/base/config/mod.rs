@@ -6,6 +6,7 @@
 
 mod access_requests;
 mod admission;
+mod archive;
 mod audit;
 mod authentication;
 mod authorization;
@@ -32,6 +33,7 @@ use std::path::{Path, PathBuf};
 
 pub use access_requests::*;
 pub use admission::*;
+pub use archive::*;
 pub use audit::*;
 pub use authentication::*;
 pub use authorization::*;
@@ -80,6 +82,8 @@ pub struct Config {
     pub flow_control: FlowControl,
     pub streams: Streams,
     pub audit: Option<Audit>,
+    pub archive: Option<Archive>,
+    pub recording: Option<Recording>,
     pub tracing: Option<Tracing>,
     /// Relative paths start from this folder.
     #[serde(skip)]

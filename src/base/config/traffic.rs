@@ -39,6 +39,10 @@ pub struct Streams {
     pub end_all_on_expiry: bool,
     /// The upstream is asked this often whether a webhook of its own now denies a stream. Zero is never.
     pub review_interval: Interval,
+    /// Carries a watch to another API server when its own goes away.
+    pub resume_watches: bool,
+    /// A watch waits this long for an API server to go on from.
+    pub resume_timeout: Interval,
 }
 
 impl Default for Streams {
@@ -47,6 +51,8 @@ impl Default for Streams {
             idle_timeout: Interval::default(),
             end_all_on_expiry: false,
             review_interval: Interval::seconds(10),
+            resume_watches: true,
+            resume_timeout: Interval::seconds(30),
         }
     }
 }

@@ -15,6 +15,7 @@ pub mod labels;
 pub mod membership;
 pub mod query;
 pub mod rbac;
+pub mod recording;
 mod refusal;
 mod request_info;
 pub mod scopes;

@@ -57,6 +57,11 @@ pub struct Metrics {
     announcements: Family<Labels<1>, Counter>,
     audit_events: Family<Labels<2>, Counter>,
     audit_queued: Family<Labels<1>, Gauge>,
+    archive_failures: Family<Labels<1>, Counter>,
+    recordings: Family<Labels<1>, Counter>,
+    /// A recording counts until the last of it is in the archive.
+    pub open_recordings: Gauge,
+    watch_resumptions: Family<AtCluster<Labels<1>>, Counter>,
     upstream_healthy: Family<AtCluster<Named>, Gauge>,
     certificate_expiry: Family<AtCluster<Named>, Gauge>,
 }
@@ -120,6 +125,10 @@ impl Default for Metrics {
             announcements: add(r, "announcements", "Posts to the webhook for access requests"),
             audit_events: add(r, "audit_events", "Audit events written and dropped"),
             audit_queued: add(r, "audit_queued_events", "Audit events waiting for a sink"),
+            archive_failures: add(r, "archive_failures", "Calls on the archive that failed"),
+            recordings: add(r, "recordings", "Shells by what became of their recording"),
+            open_recordings: add(r, "open_recordings", "Recordings that are not yet wholly in the archive"),
+            watch_resumptions: add(r, "watch_resumptions", "Watches whose API server went away"),
             upstream_healthy: add(r, "upstream_healthy", "Whether a server passes its check"),
             certificate_expiry: add(
                 r,
@@ -223,9 +232,21 @@ impl Metrics {
 
     /// Looks across all sinks, those of replaced configurations too.
     pub fn has_queued_audit_events(&self) -> bool {
-        ["file", "stdout", "webhook"]
+        ["file", "stdout", "webhook", "archive"]
             .into_iter()
             .any(|sink| self.audit_queued.get(&[("sink", sink)]).is_some_and(|queued| queued.get() > 0))
+    }
+
+    pub fn count_archive_failure(&self, action: &'static str) {
+        self.archive_failures.get_or_create(&[("action", action)]).inc();
+    }
+
+    pub fn count_recording(&self, result: &'static str) {
+        self.recordings.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_resumption(&self, result: &'static str) {
+        self.watch_resumptions.get_or_create(&self.here([("result", result)])).inc();
     }
 
     pub fn count_reload(&self, succeeded: bool) {

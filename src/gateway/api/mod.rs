@@ -50,6 +50,7 @@ use crate::base::runtime::Setup;
 use crate::cluster::Cluster;
 use crate::cluster::upstream::UpstreamServer;
 use crate::gateway::approvals::Approvals;
+use crate::gateway::archive::Archive;
 use crate::gateway::forward::Forwarder;
 use crate::gateway::streams::Replicas;
 use crate::identity::authn::{Authenticator, StoredTokens};
@@ -75,6 +76,7 @@ pub struct Parts<'c> {
     pub cluster: &'c Cluster,
     pub clusters: Arc<ClusterList>,
     pub approvals: Option<Arc<Approvals>>,
+    pub archive: Option<Arc<Archive>>,
     /// This is `None` at the home cluster itself.
     pub home: Option<&'c HomeApis>,
 }
@@ -88,7 +90,7 @@ pub struct HomeApis {
 }
 
 impl HomeApis {
-    fn new(Parts { authorizer, directory, sign_in, clusters, approvals, .. }: &Parts<'_>) -> Self {
+    fn new(Parts { authorizer, directory, sign_in, clusters, approvals, archive, .. }: &Parts<'_>) -> Self {
         let store = directory.clone().map(|directory| {
             let known = KnownUsers { store: directory.backend().clone(), authorizer: authorizer.clone() };
             (directory, known)

@@ -4,12 +4,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use http::Response;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::base::model::explanation::VERSION;
-use crate::base::model::{Call, Identity, Record, Refusal, RequestInfo, User, Witness, query, sha256};
+use crate::base::model::{Body, Call, Identity, Record, Refusal, RequestInfo, User, Witness, query, sha256};
+use crate::policy::Question;
 
 pub const ALL_VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
 /// The watches of one resource list it this many at a time, so that they cannot crowd out requests.
@@ -124,21 +127,48 @@ pub struct ResourceRequest {
     /// A dry run checks everything, and changes nothing.
     pub is_dry_run: bool,
     pub record: Arc<Record>,
+    /// This is the request's query, still encoded.
+    pub query: String,
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
 impl ResourceRequest {
     pub fn of(call: &Call) -> Self {
+        let query = call.exchange.http.uri().query().unwrap_or_default();
         Self {
             info: call.info.clone(),
             caller: call.caller.clone(),
             subject: call.subject().clone(),
             holds_across_fleet: call.holds_across_fleet(),
-            is_dry_run: query::first(call.exchange.http.uri().query().unwrap_or_default(), "dryRun")
-                .is_some(),
+            is_dry_run: query::first(query, "dryRun").is_some(),
+            query: query.to_owned(),
             record: call.exchange.record.clone(),
             warnings: Arc::default(),
         }
+    }
+
+    /// Returns a parameter of the query, unless it is missing or empty.
+    pub fn option(&self, key: &str) -> Option<String> {
+        query::first(&self.query, key).filter(|value| !value.is_empty()).map(String::from)
+    }
+
+    /// Reads a parameter that is a time, or a length of time before now.
+    pub fn time_option(&self, key: &str) -> Result<Option<Timestamp>, Refusal> {
+        let parse = |text: String| {
+            let ago = || Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.abs()).ok();
+            text.parse().ok().or_else(ago).ok_or_else(|| {
+                Refusal::bad_request(format_args!(
+                    "{key} must be a duration such as 24h, or a time such as 2026-01-31T08:00:00Z"
+                ))
+            })
+        };
+        self.option(key).map(parse).transpose()
+    }
+
+    /// Builds the question whether the subject may also do what `info` says.
+    pub fn question<'q>(&'q self, info: &'q RequestInfo) -> Question<'q> {
+        let (impersonator, holds_across_fleet) = (self.impersonator(), self.holds_across_fleet);
+        Question { impersonator, holds_across_fleet, ..Question::new(&self.subject, info) }
     }
 
     /// Returns the caller, if they act as someone else.
@@ -194,6 +224,11 @@ pub trait Resource: Send + Sync {
     /// Returns witnesses that break when the list may have changed. With none, a watch polls.
     fn witnesses(&self) -> Vec<Witness> {
         Vec::new()
+    }
+
+    /// Answers a `get` or a `list` whose reply is not built from objects in the usual way.
+    async fn own_reply(&self, _request: &ResourceRequest) -> Result<Option<Response<Body>>, Refusal> {
+        Ok(None)
     }
 
     /// The objects need no filtering, since the selectors are applied afterwards.

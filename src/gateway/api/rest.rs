@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use http::StatusCode;
+use http::{Response, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +13,7 @@ use super::snapshot::{History, Snapshot};
 use super::write::Write;
 use super::{MAX_BODY_BYTES, json_reply, watch};
 use crate::base::model::headers::add_warning;
-use crate::base::model::{Outcome, Refusal, query};
+use crate::base::model::{Body, Outcome, Refusal};
 use crate::gateway::forward::Forwarder;
 use crate::gateway::stages::admit::Admitted;
 use crate::policy::Authorizer;
@@ -60,6 +60,9 @@ impl Rest {
                 request.subject = request.caller.user.clone();
             }
         }
+        if let Some(response) = resource.own_reply(&request).await? {
+            return Ok(with_warnings(response, &request));
+        }
         // kubectl puts a deletion's options in its body.
         let options: Value = match info.verb == "delete" && !body.is_empty() {
             true => serde_json::from_slice(&body).map_err(Refusal::bad_request)?,
@@ -70,9 +73,7 @@ impl Rest {
         let write = Write { resource, request, call, authorizer: &self.authorizer, body: &body };
         let form = Form::asked_in(http.headers());
         let (object, is_created) = match &*info.verb {
-            "list" => {
-                (self.list(served, request, form, http.uri().query().unwrap_or_default()).await?, false)
-            }
+            "list" => (self.list(served, request, form).await?, false),
             "get" => (form.one(description, stamped(resource.get(request).await?)), false),
             "create" => (write.create().await?, true),
             "update" | "patch" => write.change().await?,
@@ -87,9 +88,8 @@ impl Rest {
             }
             _ => return Err(Refusal::no_such_route()),
         };
-        let mut response = json_reply(if is_created { StatusCode::CREATED } else { StatusCode::OK }, &object);
-        request.warnings().iter().for_each(|warning| add_warning(response.headers_mut(), warning));
-        Ok(response)
+        let status = if is_created { StatusCode::CREATED } else { StatusCode::OK };
+        Ok(with_warnings(json_reply(status, &object), request))
     }
 
     async fn list(
@@ -97,12 +97,10 @@ impl Rest {
         served: &Served,
         request: &ResourceRequest,
         form: Form,
-        query: &str,
     ) -> Result<Value, Refusal> {
-        let option = |key| query::first(query, key).filter(|value| !value.is_empty());
-        let limit = option("limit").map(|limit| limit.parse::<i64>()).transpose();
+        let limit = request.option("limit").map(|limit| limit.parse::<i64>()).transpose();
         let limit = limit.map_err(|_| Refusal::bad_request("limit must be a whole number"))?;
-        let place = option("continue").map(|token| {
+        let place = request.option("continue").map(|token| {
             let place = BASE64_URL_SAFE_NO_PAD
                 .decode(&*token)
                 .ok()
@@ -143,4 +141,9 @@ impl Rest {
             page.iter().map(|item| item.object()).collect(),
         ))
     }
+}
+
+fn with_warnings(mut response: Response<Body>, request: &ResourceRequest) -> Response<Body> {
+    request.warnings().iter().for_each(|warning| add_warning(response.headers_mut(), warning));
+    response
 }

@@ -229,7 +229,8 @@ impl Server {
 
         let flushed = async {
             shared.connections.wait().await;
-            while gateway.state.metrics.has_queued_audit_events() {
+            let metrics = &gateway.state.metrics;
+            while metrics.has_queued_audit_events() || metrics.open_recordings.get() > 0 {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
@@ -238,7 +239,7 @@ impl Server {
         let (flushed, _) =
             tokio::join!(timeout(FLUSH_TIMEOUT, flushed), timeout(FLUSH_TIMEOUT, deregistered));
         if flushed.is_err() {
-            tracing::error!("some audit events were not written before the exit");
+            tracing::error!("some audit events or recordings were not written before the exit");
         }
     }
 }

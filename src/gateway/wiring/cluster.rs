@@ -119,6 +119,7 @@ impl ServedCluster {
             cluster,
             clusters: shared.clusters.clone(),
             approvals: shared.approvals.clone(),
+            archive: shared.archive.clone(),
             home,
         };
         let own_apis = OwnApis::new(parts, setup);

@@ -9,8 +9,10 @@ use crate::base::telemetry::Metrics;
 use crate::base::telemetry::traces::Exporter;
 use crate::gateway::api::ClusterList;
 use crate::gateway::approvals::Approvals;
+use crate::gateway::archive::{self, Archive};
 use crate::gateway::audit::Audit;
 use crate::gateway::console::Console;
+use crate::gateway::recording::Recorder;
 use crate::gateway::source::TrustedProxies;
 use crate::gateway::stages::public_pages::PublicPages;
 use crate::gateway::stages::sanitize::Origins;
@@ -27,6 +29,8 @@ pub struct SharedParts {
     pub proxies: TrustedProxies,
     exporter: Option<Arc<Exporter>>,
     pub audit: Option<Audit>,
+    pub archive: Option<Arc<Archive>>,
+    pub recorder: Option<Arc<Recorder>>,
     pub origins: Arc<Origins>,
     pub public_pages: PublicPages,
     pub streams: Arc<Streams>,
@@ -42,15 +46,20 @@ impl SharedParts {
         let proxies = TrustedProxies::new(&config.serving, &mut setup.faults);
         let exporter = config.tracing.as_ref().and_then(|tracing| Exporter::new(tracing, &mut setup.faults));
         let console = config.console.as_ref().and_then(|console| Console::new(config, console, setup));
-        let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, setup));
+        let archive = archive::configured(config, setup);
+        let audit = config.audit.as_ref().and_then(|audit| Audit::new(audit, archive.clone(), setup));
         if let (Some(audit), Some(sign_in)) = (audit.clone(), &identity.sign_in) {
             sign_in.accounts.observe_memberships(move |change| audit.record_membership(change));
         }
-        let further = if config.guardrails.is_empty() { Vec::new() } else { config.definitions() };
+        let names_clusters = !config.guardrails.is_empty() || config.recording.is_some();
+        let further = if names_clusters { config.definitions() } else { Vec::new() };
         let clusters: Vec<_> =
             further.iter().map(|it| it.entry.name.as_str()).chain([config.upstream.name()]).collect();
         let guardrails = Guardrails::new(&config.guardrails, &clusters, &state.tallies, &mut setup.faults);
+        let recorder = config.recording.as_ref().zip(archive.clone());
         Self {
+            recorder: recorder.map(|(section, archive)| Recorder::new(section, archive, &clusters, setup)),
+            archive,
             guardrails: Arc::new(guardrails),
             approvals: Approvals::new(config, identity.directory.clone(), audit.clone(), setup),
             readiness: setup.readiness.clone(),
