@@ -1,6 +1,7 @@
 //! An agent's token acts as its owner, within limits that no scope lifts.
 
 use crate::base::model::explanation::{GROUP, ROBOT_TOKENS, TOKEN_REQUESTS};
+use crate::base::model::recording::RECORDINGS;
 use crate::base::model::stored::{OAUTH_GROUP, STORE_GROUP};
 use crate::base::model::{RequestInfo, csr};
 
@@ -25,6 +26,8 @@ pub fn forbidden(info: &RequestInfo, is_upgrade: bool) -> Option<&'static str> {
         Some("impersonate")
     } else if mints {
         Some("mint credentials")
+    } else if info.is_for(GROUP, RECORDINGS) {
+        Some("read recordings, in which no Secret is masked")
     } else {
         holds_credentials.then_some("read stored credentials")
     }

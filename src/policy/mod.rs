@@ -18,6 +18,7 @@ mod offers;
 pub mod quota;
 pub mod rbac;
 mod recheck;
+mod recordings;
 pub mod request_info;
 mod review;
 pub mod scopes;

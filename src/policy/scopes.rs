@@ -3,6 +3,7 @@
 use super::rbac::Rbac;
 use crate::base::config::nearest;
 use crate::base::model::rbac::{PolicyRule, path_matches};
+use crate::base::model::recording::RECORDINGS;
 use crate::base::model::scopes::Scope;
 use crate::base::model::stored::{STORE_GROUP, USER_GROUP};
 use crate::base::model::{Decision, RequestInfo, csr, explanation, quoted};
@@ -41,7 +42,7 @@ const ESCALATING: [(&[&str], &[&str]); 7] = [
     (&["", "oauth.openshift.io"], &["oauthaccesstokens", "oauthauthorizetokens", "oauthclients"]),
     (&["", "authorization.openshift.io"], &["roles", "rolebindings", "clusterroles", "clusterrolebindings"]),
     (&["network.openshift.io"], &["service/externalips"]),
-    (&[explanation::GROUP], &[explanation::ROBOT_TOKENS]),
+    (&[explanation::GROUP], &[explanation::ROBOT_TOKENS, RECORDINGS]),
     (&[STORE_GROUP], &["storeentries"]),
 ];
 

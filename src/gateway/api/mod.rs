@@ -14,6 +14,7 @@ mod openshift_review;
 mod ownership;
 mod people;
 mod projects;
+mod recordings;
 mod resource;
 mod rest;
 mod schema;
@@ -99,6 +100,7 @@ impl HomeApis {
             vec![Arc::new(locks::UserLocks { store: store.clone(), clusters: clusters.clone() })];
         resources.push(Arc::new(guardrails::Rules(authorizer.guardrails.clone())));
         resources.extend(access_requests::resources(approvals.clone(), authorizer));
+        resources.push(Arc::new(recordings::Recordings::new(archive.clone(), authorizer.clone())));
         if let (Some(server), Some((_, known))) = (sign_in, &store) {
             let escalation = escalation::EscalationCheck::new(server.checks_escalation, authorizer);
             resources.extend(people::resources(server, &escalation, known));

@@ -171,6 +171,12 @@ impl ResourceRequest {
         Question { impersonator, holds_across_fleet, ..Question::new(&self.subject, info) }
     }
 
+    /// Says whether the token may be shown what happened at `cluster`. No name stands for the home cluster, which
+    /// every token that gets as far as the archive is good at.
+    pub fn may_see_cluster(&self, cluster: &str) -> bool {
+        cluster.is_empty() || (self.caller.user.may_use(cluster) && self.subject.may_use(cluster))
+    }
+
     /// Returns the caller, if they act as someone else.
     pub fn impersonator(&self) -> Option<&User> {
         self.record.impersonated.get().map(|_| &self.caller.user)

@@ -99,6 +99,44 @@ Stream:
         resource: {type: string, description: "The resource, with any subresource, as in pods/exec."}
         namespace: {type: string, description: The request's namespace.}
         object: {type: string, description: The name of the object in the request.}
+Recording:
+  description: A Recording is one shell, port-forward or debug container. Get it with format=asciicast for what it showed, or format=verification to check its hashes.
+  properties:
+    spec:
+      type: object
+      description: Who opened what, and where.
+      properties:
+        type: {type: string, description: "Exec, Attach, PortForward or Debug. Only the first two have content."}
+        started: {type: string, format: date-time, description: When it was asked for.}
+        user: {type: string, description: Whom the credential names.}
+        actingAs: {type: string, description: Whom they impersonated.}
+        agent: {type: string, description: The agent whose token it was.}
+        accessRequests: {type: array, items: {type: string}, description: The access requests that were in force for the user.}
+        source: {type: string, description: The client's address.}
+        cluster: {type: string, description: The pod's cluster.}
+        namespace: {type: string, description: The pod's namespace.}
+        pod: {type: string, description: The pod's name.}
+        container: {type: string, description: "The container, if the request named one."}
+        image: {type: string, description: A debug container's image.}
+        command: {type: array, items: {type: string}, description: The command and its arguments.}
+        tty: {type: boolean, description: Whether it had a terminal.}
+        input: {type: boolean, description: Whether what was typed is in the recording.}
+        auditID: {type: string, description: The ID of the request's audit events.}
+        writer: {type: string, description: The gateway process that recorded it.}
+    status:
+      type: object
+      description: How it ended.
+      properties:
+        phase: {type: string, description: "Running, Complete, or Cut if some of the shell is missing."}
+        ended: {type: string, format: date-time, description: When it ended.}
+        exitCode: {type: integer, description: The command's exit code.}
+        message: {type: string, description: "Why it ended, if not by the command's exit, or what the recording lacks."}
+        protocol: {type: string, description: The protocol that carried it.}
+        segments: {type: integer, description: How many segments it has. This is 0 until it is finished.}
+        size: {type: integer, description: The bytes that they take.}
+        binary: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}, description: "The streams that carried binary data, each with stream, size and sha256."}
+        sha256: {type: string, description: "The end of the chain of hashes, which the shell's last audit event also has."}
+    matches: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}, description: "In a list with search=TEXT, the first 20 lines that hold the text, each with seconds, time and line."}
 Guardrail:
   description: A Guardrail is a rule from the gateway's configuration that refuses what RBAC allows.
   properties:
@@ -193,6 +231,7 @@ Explanation:
         target: {type: string, description: The request's path and query.}
         upgrade: {type: boolean, description: "Whether the request switches protocols, as an exec does."}
         object: {type: object, description: "With a create, the object for the admission plugins to judge."}
+        allRules: {type: boolean, description: "With user, whether an Explanation lists in status.rules every RBAC rule that is bound to them."}
     status: {type: object, description: "The verdict in allowed, each authorizer's answer in steps, and any refusal."}
 SubjectList:
   description: Creating a SubjectList says who may make a request.

@@ -50,6 +50,11 @@ pub struct Found<'f> {
 }
 
 impl Found<'_> {
+    /// Returns the rule's name if it is enforced, whether it refuses or masks.
+    pub fn enforced_by(&self) -> Option<&str> {
+        self.rule.is_enforced().then_some(self.rule.config.name.as_str())
+    }
+
     /// Returns the rule's name if it refuses the request, whatever the cluster's discovery says.
     pub fn forbidden_by(&self) -> Option<&str> {
         let is_whole = matches!(self.place, Place::In(_) | Place::Anywhere) || self.namespaces.is_all();

@@ -266,6 +266,12 @@ fn every_resource_is_explained_listed_in_pages_and_watched_in_each_form() {
             }
             let path = format!("/apis/{group}/v1/{}", resource["name"].as_str().unwrap());
             let list = client.get(&format!("{path}?limit=1")).send().ok().json();
+            // These come from the archive, which this gateway lacks, and cannot be watched.
+            if resource["name"] == "recordings" || resource["name"] == "activities" {
+                assert_eq!(list["items"], json!([]), "{path}");
+                client.get(&format!("{path}?watch=1")).send().refused(405);
+                continue;
+            }
             let [object] = &list["items"].as_array().unwrap()[..] else { panic!("{path}: {list}") };
             assert_described(schema, object, &path);
             assert!(
