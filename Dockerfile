@@ -12,6 +12,7 @@ RUN --mount=type=cache,id=propylon-registry,target=/usr/local/cargo/registry,sha
 FROM gcr.io/distroless/cc-debian13:nonroot
 LABEL org.opencontainers.image.title="Propylon" org.opencontainers.image.licenses="Apache-2.0"
 COPY LICENSE /usr/share/doc/propylon/
+COPY src/gateway/console/web/vendor/LICENSE /usr/share/doc/propylon/LICENSE.xterm.js
 COPY --from=build /out/propylon /usr/local/bin/propylon
 # A new volume takes its owner from the folder that it is mounted on.
 COPY --from=build --chown=65532:65532 /out/state /var/lib/propylon

@@ -3,6 +3,7 @@ import js from '@eslint/js';
 const MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'];
 
 export default [
+  { ignores: ['**/vendor/'] },
   js.configs.recommended,
   {
     rules: {

@@ -46,9 +46,11 @@ fn hashed_folder(sources: &[Source]) -> String {
     format!("assets/{hash}/")
 }
 
-/// The index names every module, so that all load at once rather than import by import.
+/// The index names every module of ours, so that all load at once rather than import by import. What is in
+/// `vendor` loads only when a page needs it.
 fn index(base: &str, sources: &[Source]) -> String {
-    let ending_in = |end| sources.iter().map(|(name, _)| name).filter(move |name| name.ends_with(end));
+    let own = || sources.iter().map(|(name, _)| name).filter(|name| !name.starts_with("vendor/"));
+    let ending_in = |end| own().filter(move |name| name.ends_with(end));
     let page = html! {
         (DOCTYPE)
         html lang="en" {

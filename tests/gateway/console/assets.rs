@@ -38,7 +38,7 @@ fn the_index_has_a_strict_policy_and_loads_only_hashed_files_of_its_own() {
     assert_eq!(page.matches("<script").count(), page.matches(".js\"></script>").count(), "{page}");
 
     let (links, hashed) = (links_in(&page), Regex::new("^/console/assets/[0-9a-f]{16}/").unwrap());
-    assert!(links.len() > 10, "{page}");
+    assert!(links.len() > 10 && !page.contains("vendor/"), "{page}");
     for link in links {
         assert!(hashed.is_match(&link), "{link}");
         let file = gateway.anonymous().get(&link).send().ok();

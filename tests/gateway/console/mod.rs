@@ -9,6 +9,7 @@ mod journey;
 mod live;
 mod outages;
 mod pasted;
+mod recordings;
 mod requests;
 mod sandbox;
 mod stage;

@@ -22,6 +22,7 @@ fn assert_complete(prefix: &Path, zsh_folder: &str) {
         ("share/fish/vendor_completions.d/propylon.fish", "serve"),
         (format!("share/zsh/{zsh_folder}/_propylon").as_str(), "#compdef propylon"),
         ("share/doc/propylon/copyright", "Apache License"),
+        ("share/doc/propylon/LICENSE.xterm.js", "The xterm.js authors"),
         ("share/propylon/gateway.schema.json", "bindAddress"),
         ("share/propylon/monitoring/alerts.yaml", "PropylonDown"),
         ("share/propylon/rbac/gateway.yaml", "propylon:gateways"),

@@ -6,11 +6,13 @@ import { hasOffers } from './api/requests.js';
 import { keepTrying } from './api/retry.js';
 import { signOut } from './oauth.js';
 import { accessPage } from './pages/access.js';
+import { activityPage } from './pages/activity.js';
 import { atPickedCluster, clustersPage, drawPicker, picker } from './pages/clusters.js';
 import { guardrailsPage } from './pages/guardrails.js';
 import { homePage } from './pages/home.js';
 import { livePage } from './pages/live.js';
 import { locksPage } from './pages/locks.js';
+import { recordingsPage } from './pages/recordings.js';
 import { requestsPage } from './pages/requests.js';
 import { streamsPage } from './pages/streams.js';
 import { tokensPage } from './pages/tokens.js';
@@ -47,6 +49,8 @@ const PAGES = [
   { path: 'requests', title: 'Requests', icon: 'clock', content: requestsPage, isOfUse: hasOffers, summary: 'Ask for access for a while, and answer those who ask.' },
   { path: 'live', title: 'Live', icon: 'pulse', content: livePage, isOfCluster: true, summary: 'Watch a resource as it changes.' },
   { path: 'streams', title: 'Streams', icon: 'streams', content: streamsPage, isOfCluster: true, lists: 'streams', summary: 'The watches, logs and shells that are open through the gateway.' },
+  { path: 'recordings', title: 'Recordings', icon: 'terminal', content: recordingsPage, lists: 'recordings', summary: 'What happened in shells. Searching and playing are audited.' },
+  { path: 'activity', title: 'Activity', icon: 'list', content: activityPage, lists: 'activities', summary: 'Writes, refusals, sign-ins, access requests and shells, newest first.' },
   { path: 'locks', title: 'Locks', icon: 'lock', content: locksPage, lists: 'userlocks', summary: 'Users who are shut out, whatever their credential.' },
   { path: 'guardrails', title: 'Guardrails', icon: 'barred', content: guardrailsPage, lists: 'guardrails', summary: 'Rules that hold whatever RBAC allows, and whom each has met at the replica that answers.' },
   { path: 'upstreams', title: 'Upstreams', icon: 'server', content: upstreamsPage, isOfCluster: true, lists: 'upstreams', summary: 'The API servers behind the gateway, as the replica that answers sees them.' },

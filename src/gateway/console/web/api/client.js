@@ -94,14 +94,45 @@ export const ifAbsent = (fallback) => (error) =>
   error.code === 404 || error.code === NOT_KUBERNETES ? fallback : Promise.reject(error);
 
 /**
- * A whole list, with what the gateway warns is missing from it.
+ * A list, with what the gateway warns is missing from it.
  * @param {string} path
  * @param {AbortSignal} signal
- * @returns {Promise<{items: ApiObject[], warning: string}>}
+ * @returns {Promise<{items: ApiObject[], warning: string, next: string}>} `next` continues a list that has a limit.
  */
 export async function list(path, signal) {
   const reply = await send(path, { signal });
-  return { items: (await read(reply)).items ?? [], warning: warningsOf(reply).join(', ') };
+  const { items, metadata } = await read(reply);
+  return { items: items ?? [], warning: warningsOf(reply).join(', '), next: metadata?.continue ?? '' };
+}
+
+/** @param {Record<string, string>} fields */
+export const fieldSelector = (fields) =>
+  Object.entries(fields).map(([field, value]) => `${field}=${value.replaceAll(/[\\,=]/g, '\\$&')}`).join(',');
+
+/**
+ * Gives an answer that is not JSON, or nothing if it is longer than `maxBytes`.
+ * @param {string} path
+ * @param {number} maxBytes
+ * @param {Options} options
+ */
+export async function text(path, maxBytes, options) {
+  const reader = (await send(path, options)).body?.getReader();
+  const decoder = new TextDecoder();
+  let [whole, size] = ['', 0];
+  while (reader) {
+    // This is no ApiError, so that a page does not fetch a large, damaged answer again and again.
+    const { value } = await reader.read().catch(() => Promise.reject(new Error('The answer broke off before its end.')));
+    if (!value) {
+      break;
+    }
+    size += value.length;
+    if (size > maxBytes) {
+      await reader.cancel();
+      return undefined;
+    }
+    whole += decoder.decode(value, { stream: true });
+  }
+  return whole;
 }
 
 /**

@@ -31,6 +31,9 @@ export const agentOf = (user) => user.extra?.['access.propylon.internal/agent']?
 /** @type {(user: string, agent?: string) => string} */
 export const withAgent = (user, agent) => (agent ? `${user} (agent ${agent})` : user);
 
+/** @param {import('./client.js').ApiObject} object It is a stream, a recording or an activity. */
+export const whoActed = ({ spec: { user = '', actingAs, agent } }) => withAgent(actingAs ? `${user} as ${actingAs}` : user, agent);
+
 /**
  * The namespaces that the scopes of roles and agents name. A token with such scopes can seldom list projects.
  * @param {string[]} scopes

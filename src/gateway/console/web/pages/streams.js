@@ -1,7 +1,7 @@
 // Open streams, on every replica, and ending one. The home cluster lists those of the whole fleet.
-import { OWN_API, list, remove } from '../api/client.js';
+import { OWN_API, fieldSelector, list, remove } from '../api/client.js';
 import { clusterPath, isFleet } from '../api/clusters.js';
-import { withAgent } from '../api/tokens.js';
+import { whoActed } from '../api/tokens.js';
 import { confirm } from '../ui/dialog.js';
 import { actions, button, h } from '../ui/dom.js';
 import { field, input } from '../ui/forms.js';
@@ -14,8 +14,6 @@ import { when } from '../ui/time.js';
 /** @type {import('../ui/table.js').Column<Stream>} */
 const CLUSTER = { title: 'Cluster', cell: ({ spec }) => spec.cluster };
 
-/** @param {Stream} stream */
-const userOf = ({ spec }) => withAgent(spec.actingAs ? `${spec.user} as ${spec.actingAs}` : String(spec.user), spec.agent);
 /** @param {Stream} stream */
 const requestOf = ({ spec }) => [spec.verb, spec.resource, spec.object].filter(Boolean).join(' ');
 
@@ -32,7 +30,7 @@ export function streamsPage({ signal }) {
   const kill = (stream) =>
     confirm({
       title: 'Kill this stream?',
-      text: `This ends “${requestOf(stream)}” of ${userOf(stream)}. Their client may open another; lock the user to prevent that.`,
+      text: `This ends “${requestOf(stream)}” of ${whoActed(stream)}. Their client may open another; lock the user to prevent that.`,
       verb: 'Kill',
       act: () => remove(path, stream.metadata.name),
       done() {
@@ -43,18 +41,18 @@ export function streamsPage({ signal }) {
 
   /** @type {import('../ui/table.js').Column<Stream>[]} */
   const columns = [
-    { title: 'User', cell: userOf },
+    { title: 'User', cell: whoActed },
     ...(isFleet() ? [CLUSTER] : []),
     { title: 'Request', cell: requestOf },
     { title: 'Namespace', isMinor: true, cell: ({ spec }) => spec.namespace || 'all' },
     { title: 'From', isMinor: true, width: '8.5rem', cell: ({ spec }) => spec.source },
     { title: 'Opened', isMinor: true, width: '7.5rem', cell: ({ metadata }) => when(metadata.creationTimestamp) },
-    { title: '', width: '4.5rem', cell: (stream) => button('Kill', () => kill(stream), { 'aria-label': `Kill ${requestOf(stream)} of ${userOf(stream)}` }) },
+    { title: '', width: '4.5rem', cell: (stream) => button('Kill', () => kill(stream), { 'aria-label': `Kill ${requestOf(stream)} of ${whoActed(stream)}` }) },
   ];
   const user = input('user', { placeholder: 'Everyone', onchange: () => streams.reload() });
   const streams = region('the streams', signal, async (signal) => {
     const name = user.value.trim();
-    const query = name && `?${new URLSearchParams({ fieldSelector: `spec.user=${name.replaceAll(/[\\,=]/g, '\\$&')}` })}`;
+    const query = name && `?${new URLSearchParams({ fieldSelector: fieldSelector({ 'spec.user': name }) })}`;
     const { items, warning } = await list(path + query, signal);
     return [
       warning && h('p', { class: 'notice' }, warning),

@@ -11,6 +11,8 @@ const PATHS = {
   clusters: 'M7.5 3h5v5h-5zM2.5 12h5v5h-5zM12.5 12h5v5h-5zM10 8v2M5 12v-2h10v2',
   clock: 'M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0zM10 6v4l2.5 2',
   barred: 'M17 10a7 7 0 1 1-14 0 7 7 0 0 1 14 0zM5 5l10 10',
+  terminal: 'M2.5 4h15v12h-15zM6 8l2.5 2L6 12M10.5 12.5H14',
+  list: 'M3.5 5H4M3.5 10H4M3.5 15H4M7.5 5h9M7.5 10h9M7.5 15h9',
   yes: 'm4.5 10.5 3.5 3.5 7.5-8',
   no: 'm6 6 8 8M14 6l-8 8',
   alert: 'M10 3 18 16.5H2zM10 8v4M10 14.2v.1',

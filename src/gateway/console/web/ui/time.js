@@ -8,6 +8,7 @@ const UNITS = [
   ['minute', 60],
 ];
 const WORDS = new Intl.RelativeTimeFormat('en', { style: 'short' });
+const MOMENT = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });
 const REFRESH_MS = 15_000;
 const TICK_MS = 1000;
 /** @type {Record<string, number>} */
@@ -32,6 +33,12 @@ export function when(timestamp, otherwise = '') {
     ? h('time', { datetime: timestamp, title: new Date(timestamp).toLocaleString() }, relative(timestamp))
     : otherwise;
 }
+
+/** @param {string} timestamp It is shown by this device's clock, for where the order of events matters. */
+export const moment = (timestamp) => h('span', { title: timestamp }, MOMENT.format(new Date(timestamp)));
+
+/** @param {number} seconds They are shown as in 1:05. */
+export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, '0')}`;
 
 setInterval(() => {
   for (const time of document.querySelectorAll('time')) {
