@@ -131,7 +131,9 @@ services:
     volumes:
     - *pki
     - ./deploy/compose/gateway.yaml:/etc/propylon/gateway.yaml:ro
+    # - archive:/var/lib/propylon/data
 
 volumes:
   pki:
   etcd:
+  # archive:

@@ -276,12 +276,30 @@ streams:
   idleTimeout: 0s                     # closes a stream on which nothing moves; 0s is never
   endAllOnExpiry: false               # true ends shells and logs with their credential, like watches
   reviewInterval: 10s                 # how often the API server is asked if it now denies a stream; 0s is never
+  resumeWatches: true                 # carries a watch to another API server when its own goes away
+  resumeTimeout: 30s                  # how long it waits for one
 
-# audit:                              # needs at least one of file, stdout and webhook
+archive:                              # holds recordings and archived audit events; replicas must share it
+  folder: archive
+# s3:                                 # in place of folder; the credentials come from the environment
+#   bucket: propylon
+#   prefix: production
+#   region: eu-west-1
+#   endpoint: https://s3.example      # default: Amazon's
+  retention: 2160h                    # 0s keeps everything
+
+recording:                            # records exec and attach; `recording: {}` is enough
+  match: {}                           # as a guardrail's; default: every shell
+  onFailure: Refuse                   # or Continue, which lets a shell run unrecorded
+  input: false                        # true keeps what is typed, passwords included
+  maxSizeMiB: 1024                    # a recording that reaches this has failed
+
+# audit:                              # needs at least one of file, stdout, webhook and archive
 #   policyFile: audit-policy.yaml
 #   file: {path: audit.log, maxSizeMiB: 100, maxBackups: 5}
 #   stdout: false
 #   webhook: {kubeconfig: audit.kubeconfig}
+#   archive: false                    # true keeps events for `propylon activity`
 #   queueSize: 10000                  # events that may wait for each sink
 #   whenFull: Drop                    # or Block, which holds requests back
 

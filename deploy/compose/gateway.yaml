@@ -23,6 +23,10 @@ store:
     certFile: /pki/apiserver-etcd-client.crt
     keyFile: /pki/apiserver-etcd-client.key
 
+# To record shells, uncomment these, and the volume `archive` in docker-compose.yml.
+# recording: {}
+# archive: {folder: /var/lib/propylon/data/archive}
+
 authentication:
   x509:
     clientCAFile: /pki/gateway/client-ca.crt

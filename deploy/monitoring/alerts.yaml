@@ -73,7 +73,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.instance }} keeps refusing requests{{ with $labels.cluster }} for cluster {{ . }}{{ end }} with 429."
-      description: Its log names the user and the limit.
+      description: Its log names the user and the limit. Watches also get 429 while no API server can be used.
 
   - alert: PropylonStageSlow
     expr: >-
@@ -101,7 +101,7 @@ groups:
       description: Replace the file. No restart is needed.
 
   - alert: PropylonReloadFailed
-    # The series begins at the first failure, which increase() alone would miss.
+    # This series and the next three begin at the first failure, which increase() alone would miss.
     expr: >-
       increase(propylon_reloads_total{result="failure"}[15m]) > 0
       or (propylon_reloads_total{result="failure"} unless propylon_reloads_total{result="failure"} offset 15m)
@@ -109,6 +109,36 @@ groups:
     annotations:
       summary: "{{ $labels.instance }} refused a changed file."
       description: The last good version is in force, but a restart would fail. Run propylon check.
+
+  - alert: PropylonArchiveFailing
+    expr: >-
+      increase(propylon_archive_failures_total[10m]) > 0
+      or (propylon_archive_failures_total
+      unless propylon_archive_failures_total offset 10m)
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} failed to {{ $labels.action }} in its archive."
+      description: While writes fail, shells are refused or go unrecorded, and audit events queue. Run propylon doctor.
+
+  - alert: PropylonShellsNotRecorded
+    expr: >-
+      increase(propylon_recordings_total{result=~"refused|failed|too_large|malformed|lost"}[10m]) > 0
+      or (propylon_recordings_total{result=~"refused|failed|too_large|malformed|lost"}
+      unless propylon_recordings_total{result=~"refused|failed|too_large|malformed|lost"} offset 10m)
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} could not record a shell: {{ $labels.result }}."
+      description: Unless recording.onFailure is Continue, the shell was refused or ended. The log has the cause.
+
+  - alert: PropylonWatchesTimedOut
+    expr: >-
+      increase(propylon_watch_resumptions_total{result="timed_out"}[10m]) > 0
+      or (propylon_watch_resumptions_total{result="timed_out"}
+      unless propylon_watch_resumptions_total{result="timed_out"} offset 10m)
+    labels: {severity: warning}
+    annotations:
+      summary: "Watches of {{ $labels.instance }}{{ with $labels.cluster }} for cluster {{ . }}{{ end }} found no API server to go on from."
+      description: None was ready within streams.resumeTimeout. Restart API servers one at a time, or raise it.
 
   - alert: PropylonAuditEventsDropped
     expr: increase(propylon_audit_events_total{result="dropped"}[10m]) > 0

@@ -20,6 +20,10 @@ upstream:
 store:
   embedded: {path: /var/lib/propylon}
 
+# recording: {}                       # records every shell
+# archive:                            # needed with it: the service cannot write beside this file
+#   folder: /var/lib/propylon/archive
+
 authentication:
   x509:
     clientCAFile: pki/gateway/client-ca.crt

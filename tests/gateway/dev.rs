@@ -213,6 +213,8 @@ fn the_printed_lines_work_on_the_echo_upstream() {
     workspace.shell(&approve[2..].replace(" NAME ", &format!(" {name} ")));
     eventually("the sample offer allows it", || read_secrets().exit_code() == Some(0));
     workspace.kubectl("developer.kubeconfig", "get --raw /api/v1/secrets").fails(1, "Forbidden");
+    let activity = dev.stdout().lines().find(|line| line.contains(" activity --user ")).unwrap().to_owned();
+    eventually("the refusal is in the archive", || workspace.shell(&activity[2..]).contains("secrets"));
 
     // The default from Python 3.13 on.
     let strictly = "import socket, ssl, sys

@@ -36,6 +36,15 @@ store:
     storageClassName: ""
     size: 1Gi
 
+# For config.recording, config.audit.archive and config.archive. Without config.archive.s3 the archive is a
+# volume, which serves one replica.
+archive:
+  credentialsSecret: ""         # for S3: a Secret of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Or annotate serviceAccount
+  persistence:
+    existingClaim: ""
+    storageClassName: ""
+    size: 10Gi
+
 # With neither existingSecret nor certManager, the chart makes a CA and a certificate, and keeps them.
 tls:
   existingSecret: ""            # of type kubernetes.io/tls

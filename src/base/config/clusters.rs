@@ -168,6 +168,8 @@ impl Config {
             flow_control: self.flow_control.clone(),
             streams: self.streams.clone(),
             audit: None,
+            archive: None,
+            recording: None,
             tracing: None,
             folder,
         }

@@ -13,10 +13,12 @@ use super::DevError;
 /// The lock file also marks the folder as ours.
 const LOCK: &str = "dev.lock";
 /// `dev` writes these names, which a folder of someone's own could well hold.
-const COMMON_NAMES: [&str; 9] = [
+const COMMON_NAMES: [&str; 11] = [
     "pki",
     "etcd",
     "store",
+    "archive",
+    "audit-policy.yaml",
     "gateway.yaml",
     "policy.yaml",
     "watch.py",

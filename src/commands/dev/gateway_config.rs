@@ -12,6 +12,7 @@ use super::samples::{self, Samples};
 use crate::base::pki::layout;
 
 pub const FILE: &str = "gateway.yaml";
+const AUDIT_POLICY: &str = "audit-policy.yaml";
 
 /// Writes the file and returns its path. `sections` holds what depends on the upstream.
 pub fn write(
@@ -21,6 +22,13 @@ pub fn write(
     samples: &Samples,
     sections: Value,
 ) -> Result<PathBuf, DevError> {
+    let policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [{"level": "Metadata"}],
+    });
+    folder.write_yaml(AUDIT_POLICY, &policy)?;
     let mut config = json!({
         "apiVersion": "propylon/v1",
         "kind": "GatewayConfiguration",
@@ -36,6 +44,9 @@ pub fn write(
         "admin": {"bindAddress": admin},
         "console": {"caFile": certificate_file(&layout::GATEWAY_CA)},
         "store": samples.store_section(),
+        "archive": {"folder": "archive"},
+        "recording": {},
+        "audit": {"policyFile": AUDIT_POLICY, "archive": true},
     });
     if let (Some(config), Value::Object(sections)) = (config.as_object_mut(), sections) {
         config.extend(sections);

@@ -34,6 +34,7 @@ impl Instructions<'_> {
         paragraphs.extend(oauth.as_ref().map(|_| self.login()));
         if let [approver, asker] = samples.as_slice() {
             paragraphs.push(self.offer(asker, approver));
+            paragraphs.push(self.activity(asker, approver));
         }
         paragraphs.push(format!("# Health. /metrics is there too.\n{CURL} http://{}/readyz\n", self.admin));
         paragraphs.push("# Press Ctrl-C to stop.\n".to_owned());
@@ -160,6 +161,15 @@ impl Instructions<'_> {
              # Approve it by its NAME, and the context {} may read Secrets there at once.\n\
              # {program} access approve NAME {approving}\n",
             asker.token_context()
+        )
+    }
+
+    fn activity(&self, subject: &Sample, reader: &Sample) -> String {
+        let (program, user) = (own_program(), &subject.user.name);
+        format!(
+            "# A few seconds later, see what {user} did. `recordings list` shows shells in the same way.\n\
+             # {program} activity --user {user} --kubeconfig {}\n",
+            self.file(&reader.kubeconfig_file())
         )
     }
 

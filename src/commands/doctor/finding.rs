@@ -16,6 +16,7 @@ pub mod id {
     pub const UPSTREAM: [&str; 3] = ["upstream-dns", "upstream-connect", "upstream-clock"];
     pub const ETCD: [&str; 3] = ["etcd-dns", "etcd-connect", "etcd-clock"];
     pub const STORE_SPACE: &str = "store-space";
+    pub const ARCHIVE: &str = "archive";
     pub const ESCALATION: &str = "escalation";
     pub const FORWARDED_IDENTITY: &str = "forwarded-identity";
     pub const FORWARDED_UID: &str = "forwarded-uid";
@@ -34,9 +35,9 @@ pub mod id {
     /// Lists the IDs in the order of the report.
     pub fn all() -> impl Iterator<Item = &'static str> {
         let first = [CONFIG, CERTIFICATE_EXPIRY, CERTIFICATE_CHAIN, CERTIFICATE_NAMES, TOKEN_EXPIRY];
-        let last =
-            [STORE_SPACE, ESCALATION].into_iter().chain(CLUSTER).chain([OIDC_DISCOVERY, API_SERVER_NODE]);
-        first.into_iter().chain(UPSTREAM).chain(ETCD).chain(last).chain([ACCESS_OFFERS])
+        let (shared, last) =
+            ([STORE_SPACE, ARCHIVE, ESCALATION], [OIDC_DISCOVERY, API_SERVER_NODE, ACCESS_OFFERS]);
+        first.into_iter().chain(UPSTREAM).chain(ETCD).chain(shared).chain(CLUSTER).chain(last)
     }
 }
 

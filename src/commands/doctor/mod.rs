@@ -1,7 +1,8 @@
 //! `propylon doctor` tries what a configuration relies on, and says what is wrong and how to mend it. It
-//! changes nothing.
+//! leaves nothing changed.
 
 mod access;
+mod archive;
 mod certificates;
 mod finding;
 mod fleet;
@@ -102,9 +103,13 @@ async fn examine_dependencies(
 
 /// Checks what a gateway has only once, however many clusters it serves.
 async fn examine_shared(config: &Config) -> Vec<Finding> {
-    let (etcd, space, issuers) =
-        tokio::join!(network::etcd(config), store::check_space(config), issuers::check(config));
-    [etcd, space, issuers].into_iter().flatten().chain([store::check_escalation(config)]).collect()
+    let (etcd, space, issuers, archive) = tokio::join!(
+        network::etcd(config),
+        store::check_space(config),
+        issuers::check(config),
+        archive::check(config)
+    );
+    [etcd, space, issuers, vec![store::check_escalation(config), archive]].into_iter().flatten().collect()
 }
 
 /// `config` is one cluster's part of `whole`.

@@ -89,7 +89,7 @@ fn shipped_queries() -> Vec<(String, String)> {
 
 /// A series exists only once its event has happened.
 fn metrics_of_an_eventful_gateway() -> String {
-    let (upstream, files) = (StandIn::start(Mode::FrontProxy), Folder::new("monitoring"));
+    let (mut upstream, files) = (StandIn::start(Mode::FrontProxy), Folder::new("monitoring"));
     let passwords = format!("carol:{}\n", bcrypt::hash("right", 5).unwrap());
     let limited = json!({"match": {"users": ["limited"]}, "rate": {"perSecond": 0.001, "burst": 1}});
     let denied = files.write("denied.txt", "");
@@ -113,6 +113,10 @@ fn metrics_of_an_eventful_gateway() -> String {
             ]},
             "admission": {"plugins": [{"name": "UserAgent", "deniedClients": [{"regex": "^old/"}]}]},
             "flowControl": {"rules": [limited]},
+            // No folder can be made below a file.
+            "archive": {"folder": denied.join("archive")},
+            "recording": {},
+            "streams": {"resumeTimeout": "1s"},
         }),
     ));
     let counted = |name: &str, labels: &[(&str, &str)]| until(name, || gateway.metric(name, labels) > 0.0);
@@ -144,6 +148,17 @@ fn metrics_of_an_eventful_gateway() -> String {
 
     files.write("denied.txt", "not a fingerprint");
     counted("propylon_reloads_total", &[("result", "failure")]);
+
+    let mut shell = gateway.client(&staff_certificate()).socket();
+    shell.send_head(
+        "POST /api/v1/namespaces/staff/pods/a/exec?command=sh&stdout=true",
+        &["Connection: Upgrade", "Upgrade: SPDY/3.1", "X-Stream-Protocol-Version: v4.channel.k8s.io"],
+    );
+    assert_eq!(shell.read_reply().status, 503);
+
+    let _stranded = upstream.watch(&robot);
+    upstream.stop();
+    counted("propylon_watch_resumptions_total", &[("result", "timed_out")]);
     gateway.metrics()
 }
 

@@ -206,6 +206,8 @@ fn check_names_both_places_of_a_repeated_name_and_the_place_of_a_bad_one() {
         (vec![a.clone()], vec![entry("a", &[])], ["file-0.yaml", "clusters[0]"]),
         (vec![], vec![b.clone(), entry("b", &[])], ["file-0.yaml", "file-1.yaml"]),
         (vec![], vec![b, entry("c", &["b.test"])], ["file-0.yaml", "file-1.yaml"]),
+        (vec![patched(a.clone(), json!({"recording": {}}))], vec![], ["clusters[0].recording", "unknown"]),
+        (vec![], vec![patched(a.clone(), json!({"archive": {}}))], ["archive", "unknown"]),
         (vec![entry("Not_A_Label", &[])], vec![], ["clusters[0].name", "DNS label"]),
         (vec![], vec![entry("../a", &[])], ["file-0.yaml", "DNS label"]),
         (vec![entry("a", &["https://a.test"])], vec![], ["clusters[0].serverNames[0]", "DNS name"]),

@@ -44,6 +44,21 @@
   {{- fail "store.backend: etcd needs config.store.etcd.urls" -}}
 {{- end -}}
 
+{{- if ($own.archive).folder -}}
+  {{- fail "config.archive takes no folder: the chart mounts one that outlives the pod, from archive.persistence" -}}
+{{- else if kindIs "map" ($own.archive).s3 -}}
+  {{- if not $own.archive.s3.bucket -}}
+    {{- fail "config.archive.s3.bucket is required" -}}
+  {{- end -}}
+{{- else if .Values.archive.credentialsSecret -}}
+  {{- fail "archive.credentialsSecret needs config.archive.s3" -}}
+{{- else if or (kindIs "map" $own.archive) (kindIs "map" $own.recording) ($own.audit).archive -}}
+  {{- if gt (int .Values.replicas) 1 -}}
+    {{- fail "an archive on a volume serves one replica: set config.archive.s3, or replicas to 1" -}}
+  {{- end -}}
+  {{- $_ = set $own "archive" (set ($own.archive | default dict) "folder" "/var/lib/propylon-archive/archive") -}}
+{{- end -}}
+
 {{- if kindIs "map" ($own.admission).webhook -}}
   {{- $webhook := dict "bindAddress" "[::]:9443" -}}
   {{- if not $own.admission.webhook.url -}}

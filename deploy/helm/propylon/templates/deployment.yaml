@@ -1,6 +1,7 @@
 {{- $config := include "propylon.config" . | fromYaml }}
 {{- $name := include "propylon.name" . }}
 {{- $isEmbedded := eq .Values.store.backend "embedded" }}
+{{- $archiveFolder := ($config.archive).folder }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end -}}
 apiVersion: apps/v1
@@ -9,8 +10,8 @@ metadata:
   {{- include "propylon.metadata" (list . "") | nindent 2 }}
 spec:
   replicas: {{ int .Values.replicas }}
-  {{- if $isEmbedded }}
-  # One process holds the store's file.
+  {{- if or $isEmbedded $archiveFolder }}
+  # One process holds the store's file, and one node a volume.
   strategy: {type: Recreate}
   {{- else }}
   strategy:
@@ -63,6 +64,10 @@ spec:
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+        {{- with .Values.archive.credentialsSecret }}
+        envFrom:
+        - secretRef: {name: {{ quote . }}}
+        {{- end }}
         ports:
         - {name: https, containerPort: {{ include "propylon.port" $config.serving }}}
         - {name: admin, containerPort: {{ include "propylon.port" $config.admin }}}
@@ -101,6 +106,9 @@ spec:
         {{- if $isEmbedded }}
         - {name: store, mountPath: /var/lib/propylon}
         {{- end }}
+        {{- with $archiveFolder }}
+        - {name: archive, mountPath: {{ dir . }}}
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -133,6 +141,10 @@ spec:
       {{- if $isEmbedded }}
       - name: store
         persistentVolumeClaim: {claimName: {{ .Values.store.persistence.existingClaim | default $name | quote }}}
+      {{- end }}
+      {{- if $archiveFolder }}
+      - name: archive
+        persistentVolumeClaim: {claimName: {{ .Values.archive.persistence.existingClaim | default (print $name "-archive") | quote }}}
       {{- end }}
       {{- with .Values.extraVolumes }}
       {{- toYaml . | nindent 6 }}

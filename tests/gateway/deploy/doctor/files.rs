@@ -29,6 +29,7 @@ fn a_sound_set_up_passes_and_each_other_check_says_why_it_cannot_run() {
         .expect("certificate-chain", "info", "in order")
         .expect("certificate-names", "info", "has localhost")
         .expect("etcd-connect", "skipped", "the store is not etcd")
+        .expect("archive", "skipped", "nothing is archived")
         .expect("rbac", "skipped", "the upstream is not a cluster")
         .expect("oidc-discovery", "skipped", "no issuer");
 }
@@ -50,6 +51,16 @@ fn each_fault_of_the_configuration_is_an_error_and_the_rest_is_still_checked() {
             "the configuration cannot be read",
         );
     }
+}
+
+#[test]
+fn the_archive_is_tried_and_left_as_it_was() {
+    let files = Folder::new("doctor");
+    let (new, file) = (files.join("archive"), files.write("file", ""));
+    examine(json!({"archive": {"folder": new}})).expect("archive", "info", "can be written");
+    assert!(!new.exists());
+    examine(json!({"archive": {"folder": file.join("below")}})).expect("archive", "error", "cannot write");
+    examine(json!({"archive": {"folder": file}})).expect("archive", "skipped", "at fault");
 }
 
 #[test]

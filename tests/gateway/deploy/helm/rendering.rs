@@ -58,6 +58,11 @@ fn values_that_cannot_work_are_refused_with_the_remedy() {
         (json!({"clusterSecrets": ["prod"], "config": {"clusterFolder": "own"}}), "keep one"),
         (json!({"clusterSecrets": ["prod", "prod"]}), "clusterSecrets"),
         (json!({"clusterSecrets": ["../prod"]}), "clusterSecrets"),
+        (json!({"config": {"recording": {}}}), "set config.archive.s3, or replicas to 1"),
+        (json!({"config": {"audit": {"archive": true}}}), "set config.archive.s3, or replicas to 1"),
+        (json!({"replicas": 1, "config": {"archive": {"folder": "/tmp"}}}), "archive.persistence"),
+        (json!({"config": {"archive": {"s3": {}}}}), "bucket is required"),
+        (json!({"archive": {"credentialsSecret": "s3"}}), "needs config.archive.s3"),
         (json!({"replicaCount": 3}), "replicaCount"),
     ] {
         assert_says(&render(&values).unwrap_err(), complaint);
@@ -81,6 +86,27 @@ fn the_other_stores_need_no_role() {
     let etcd = objects(&json!({"store": {"backend": "etcd"}, "config": {"store": store}}));
     assert_eq!(config(&etcd)["store"], store);
     assert!(all_of(&etcd, "Role").is_empty());
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_archive_outlives_the_pod() {
+    let all = objects(&json!({"replicas": 1, "config": {"recording": {}, "archive": {"retention": "24h"}}}));
+    let (deployment, claim) = (&only(&all, "Deployment")["spec"], only(&all, "PersistentVolumeClaim"));
+    let pod = &deployment["template"]["spec"];
+    assert_eq!(deployment["strategy"]["type"], "Recreate");
+    assert_eq!(pod["volumes"][2]["persistentVolumeClaim"]["claimName"], claim["metadata"]["name"]);
+    assert_eq!(claim["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+    let folder = format!("{}/archive", text(&pod["containers"][0]["volumeMounts"][2]["mountPath"]));
+    assert_eq!(config(&all)["archive"], json!({"folder": folder, "retention": "24h"}));
+
+    let archive = json!({"s3": {"bucket": "shells"}});
+    let sections = json!({"recording": {}, "archive": archive});
+    let all = objects(&json!({"archive": {"credentialsSecret": "s3"}, "config": sections}));
+    let container = &only(&all, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["envFrom"], json!([{"secretRef": {"name": "s3"}}]));
+    assert_eq!(config(&all)["archive"], archive);
+    assert!(all_of(&all, "PersistentVolumeClaim").is_empty());
 }
 
 #[test]
