@@ -25,7 +25,8 @@ fn assert_plays(browser: &mut Browser) {
 #[ignore = "needs a control plane, kubectl and Chromium"]
 fn a_shell_is_found_by_search_and_on_the_timeline_and_played_by_those_who_may() {
     let cluster = Cluster::shared();
-    let mut stage = Stage::with(&cluster, json!({"recording": {}, "audit": {"archive": true}}));
+    let audit = json!({"archive": true, "policyFile": audit_policy("Metadata", &[])});
+    let mut stage = Stage::with(&cluster, json!({"recording": {}, "audit": audit}));
     let (namespace, worker) = cluster.tenant();
     cluster.pod(&namespace, "web");
     let credential = Credential::user(&worker, &[]);
