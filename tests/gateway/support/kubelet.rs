@@ -3,6 +3,9 @@
 //! - `cat` echoes its input, as does attaching;
 //! - `exit N` writes `out` and `err` to the two streams;
 //! - `emit BYTES N` writes that much of `pattern`, and exits with N;
+//! - `print HEX...` writes each argument's bytes in a frame of their own;
+//! - `text LINES` writes that many lines of 100 bytes, and goes on as `cat`;
+//! - `prompt` reports each size of its terminal, reads a line without echoing it, and says `thanks`;
 //! - `test` and `tar`, as `kubectl cp` calls them.
 //!
 //! A forwarded port answers in capitals.
@@ -13,12 +16,12 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::pki::acceptor;
 use super::scratch::pattern;
+use super::shell_streams::{Input, STDERR, STDOUT, Streams};
 use super::socket::{Socket, in_time};
 use super::spdy::{Event, Session};
 use super::tar;
@@ -63,7 +66,7 @@ impl Kubelet {
 
 impl State {
     fn serve(&self, mut socket: Socket) -> io::Result<()> {
-        let (line, _) = socket.read_head()?;
+        let (line, headers) = socket.read_head()?;
         let target = line.split(' ').nth(1).unwrap();
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let values = |name: &str| -> Vec<String> {
@@ -75,8 +78,8 @@ impl State {
                 self.send_log(socket, namespace, values("follow") == ["true"])
             }
             ["exec" | "attach", namespace, ..] => {
-                let wanted = ["input", "output", "error"].map(|name| values(name) == ["1"]);
-                let mut streams = Streams::accept(socket, wanted)?;
+                let wanted = ["input", "output", "error", "tty"].map(|name| values(name) == ["1"]);
+                let mut streams = Streams::accept(socket, &headers, wanted)?;
                 let code = self.run(namespace, &values("command"), &mut streams)?;
                 streams.exit(code)
             }
@@ -97,18 +100,35 @@ impl State {
     /// Gives the exit code.
     fn run(&self, namespace: &str, command: &[String], streams: &mut Streams) -> io::Result<u8> {
         match command.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            [] | ["cat"] => {
-                while let Some(bytes) = streams.read()? {
-                    streams.write(streams.stdout, &bytes)?;
+            [] | ["cat"] => echo(streams)?,
+            ["text", lines] => {
+                streams
+                    .write(STDOUT, format!("{:-<99}\n", "line").repeat(lines.parse().unwrap()).as_bytes())?;
+                echo(streams)?;
+            }
+            ["print", ..] => {
+                for hex in &command[1..] {
+                    let byte = |at: usize| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+                    streams.write(STDOUT, &(0..hex.len()).step_by(2).map(byte).collect::<Vec<_>>())?;
                 }
             }
+            ["prompt"] => {
+                while let Some(input) = streams.next()? {
+                    match input {
+                        Input::Size(size) => streams.write(STDOUT, format!("size {size}\r\n").as_bytes())?,
+                        Input::Typed(bytes) if bytes.contains(&b'\n') => break,
+                        Input::Typed(_) => {}
+                    }
+                }
+                streams.write(STDOUT, b"thanks\r\n")?;
+            }
             ["exit", code] => {
-                streams.write(streams.stdout, b"out\n")?;
-                streams.write(streams.stderr, b"err\n")?;
+                streams.write(STDOUT, b"out\n")?;
+                streams.write(STDERR, b"err\n")?;
                 return Ok(code.parse().unwrap());
             }
             ["emit", length, code] => {
-                streams.write(streams.stdout, &pattern(length.parse().unwrap()))?;
+                streams.write(STDOUT, &pattern(length.parse().unwrap()))?;
                 return Ok(code.parse().unwrap());
             }
             ["test", "-d", _] => return Ok(1),
@@ -122,7 +142,7 @@ impl State {
             }
             ["tar", "cf", "-", path] => {
                 let archive = tar::pack(&path[1..], &self.files.lock()[&format!("{namespace}{path}")]);
-                streams.write(streams.stdout, &archive)?;
+                streams.write(STDOUT, &archive)?;
             }
             _ => return Ok(127),
         }
@@ -130,67 +150,11 @@ impl State {
     }
 }
 
-/// A remote command's streams.
-struct Streams {
-    session: Session,
-    status: Option<u32>,
-    stdin: Option<u32>,
-    stdout: Option<u32>,
-    stderr: Option<u32>,
-}
-
-impl Streams {
-    fn accept(socket: Socket, [stdin, stdout, stderr]: [bool; 3]) -> io::Result<Self> {
-        let mut session = Session::accept(socket, "v4.channel.k8s.io")?;
-        let mut open = |is_wanted: bool| -> io::Result<Option<u32>> {
-            while is_wanted && let event = session.next()? {
-                if let Event::Opened(stream) = event {
-                    return Ok(Some(stream));
-                }
-            }
-            Ok(None)
-        };
-        Ok(Self {
-            status: open(true)?,
-            stdin: open(stdin)?,
-            stdout: open(stdout)?,
-            stderr: open(stderr)?,
-            session,
-        })
+fn echo(streams: &mut Streams) -> io::Result<()> {
+    while let Some(bytes) = streams.read()? {
+        streams.write(STDOUT, &bytes)?;
     }
-
-    /// `None` at the end of the input.
-    fn read(&mut self) -> io::Result<Option<Vec<u8>>> {
-        while self.stdin.is_some() {
-            if let Event::Data { stream, bytes, is_last } = self.session.next()?
-                && Some(stream) == self.stdin
-            {
-                self.stdin.take_if(|_| is_last);
-                return Ok(Some(bytes));
-            }
-        }
-        Ok(None)
-    }
-
-    fn write(&mut self, stream: Option<u32>, bytes: &[u8]) -> io::Result<()> {
-        stream.map_or(Ok(()), |stream| self.session.send(stream, bytes))
-    }
-
-    fn exit(mut self, code: u8) -> io::Result<()> {
-        let causes = json!([{"reason": "ExitCode", "message": code.to_string()}]);
-        let status = match code {
-            0 => json!({"status": "Success"}),
-            _ => json!({"status": "Failure", "reason": "NonZeroExitCode", "details": {"causes": causes}}),
-        };
-        self.write(self.status, status.to_string().as_bytes())?;
-        for stream in [self.stdout, self.stderr, self.status].into_iter().flatten() {
-            self.session.finish(stream)?;
-        }
-        // If this side closed first, the API server could itself lose the end of the output.
-        loop {
-            self.session.next()?;
-        }
-    }
+    Ok(())
 }
 
 /// Each connection is two streams: one for errors, then one for data.

@@ -23,12 +23,12 @@ mod shelf;
 mod socket;
 mod spdy;
 mod stand_in;
-mod tar;
 mod wait;
 mod websocket;
 
 pub mod browser;
 pub mod cloud;
+pub mod cutting_proxy;
 pub mod der;
 pub mod forward_proxy;
 pub mod frames;
@@ -40,7 +40,10 @@ pub mod provider;
 pub mod resuming;
 pub mod reviewer;
 pub mod revoking;
+pub mod s3;
+pub mod shell_streams;
 pub mod slapd;
+pub mod tar;
 pub mod tls_front;
 pub mod verdicts;
 
