@@ -1,6 +1,7 @@
 """Watch Kubernetes objects over a websocket, with the token in the query as a browser sends it.
 
 Needs `pip install websockets` (15 or later), and the token in PROPYLON_TOKEN.
+With `?endless=true` in the URL, the watch outlasts the API server's time-outs.
 """
 
 import argparse

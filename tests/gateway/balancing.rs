@@ -100,7 +100,7 @@ fn when_the_upstream_dies_streams_end_and_a_cut_list_is_an_error() {
     for protocol in ["h2", "http/1.1"] {
         for version in [Version::HTTP_2, Version::HTTP_11] {
             let mut upstream = StandIn::offering(MODE, &[protocol]);
-            let gateway = upstream.gateway(json!({}));
+            let gateway = upstream.gateway(json!({"streams": {"resumeWatches": false}}));
             let client = gateway.client(&staff_certificate()).speaking(version);
             let start = "x".repeat(100_000);
             let open = ["/api/v1/held", "/api/v1/held?watch=1"].map(|target| {
@@ -125,7 +125,9 @@ fn connections_that_go_silent_are_dropped() {
     let setups = ["h2", "http/1.1"].map(|preferred| {
         let upstream = StandIn::offering(MODE, &[preferred, "http/1.1"]);
         let relay = Relay::to(upstream.endpoint());
-        let gateway = upstream.gateway(json!({"upstream": {"servers": [relay.endpoint.url()]}}));
+        let gateway = upstream.gateway(
+            json!({"upstream": {"servers": [relay.endpoint.url()]}, "streams": {"resumeWatches": false}}),
+        );
         let client = gateway.client(&staff_certificate());
         let pending = client.get("/api/v1/held?watch=1").start();
         let feed = upstream.held().stream();

@@ -67,7 +67,8 @@ fn many_watches_stalled_readers_and_a_blocked_upload_hold_up_nobody() {
     // Each on a client connection of its own. Short lines also spend h2's allowance for small frames.
     let stalled = [(80, 40_000), (1 << 20, 48), (1 << 20, 48), (1 << 20, 48)].map(|(length, lines)| {
         let (feed, unread) = upstream.watch(&gateway.client(&staff_certificate()));
-        (0..lines).for_each(|_| feed.send(&"x".repeat(length)));
+        let event = format!("{{\"x\":\"{}\"}}\n", "x".repeat(length - 9));
+        (0..lines).for_each(|_| feed.send(&event));
         (feed, unread, length * lines)
     });
     let (upload, _pending) =

@@ -84,8 +84,8 @@ fn a_restarted_api_server_is_asked_nothing_until_it_is_ready() {
     upstream.listen();
     let watch = staff.get("/api/v1/pods?watch=1").send();
     let refused = [watch, staff.post("/x", &json!({})).send(), other.get("/x").send()];
-    for reply in refused {
-        assert!(reply.refused(503).starts_with("the API server is down or not ready"), "{reply:?}");
+    for (reply, code) in refused.into_iter().zip([429, 503, 503]) {
+        assert!(reply.refused(code).starts_with("the API server is down or not ready"), "{reply:?}");
         assert_eq!(reply.json()["details"]["causes"][0]["reason"], "UpstreamDown");
         assert!(!reply.text().contains("127.0.0.1"), "{reply:?}");
     }

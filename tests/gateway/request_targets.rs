@@ -70,7 +70,8 @@ fn reach_the_api_server_unchanged(mode: Mode) {
 fn go_up_byte_for_byte_on_either_protocol() {
     for protocol in ["h2", "http/1.1"] {
         let upstream = StandIn::offering(Mode::FrontProxy, &[protocol]);
-        let gateway = upstream.gateway(json!({}));
+        // Otherwise a watch's query gains a parameter.
+        let gateway = upstream.gateway(json!({"streams": {"resumeWatches": false}}));
         for version in [Version::HTTP_11, Version::HTTP_2] {
             let client = gateway.client(&Credential::user("root", &["system:masters"])).speaking(version);
             for target in TARGETS {

@@ -17,7 +17,11 @@ fn readiness_fails_first_while_requests_are_still_served() {
 #[test]
 fn a_drain_finishes_short_requests_and_closes_streams() {
     let upstream = StandIn::start(Mode::FrontProxy);
-    let mut gateway = upstream.gateway(json!({"serving": {"shutdownDelay": "0s", "shutdownTimeout": "10m"}}));
+    // Only the plain relay passes on half an event.
+    let mut gateway = upstream.gateway(json!({
+        "serving": {"shutdownDelay": "0s", "shutdownTimeout": "10m"},
+        "streams": {"resumeWatches": false},
+    }));
     let client = gateway.client(&staff_certificate());
     let short = [Version::HTTP_2, Version::HTTP_11]
         .map(|version| (client.speaking(version).get("/held").start(), upstream.held()));

@@ -26,10 +26,11 @@ fn a_real_watchs_head_arrives_before_any_event(mode: Mode) {
     }
 }
 
+/// These tests are of the plain relay, which passes on parts of events too.
 fn on_each_protocol(test: impl Fn(&StandIn, &Client)) {
     for protocol in ["h2", "http/1.1"] {
         let upstream = StandIn::offering(Mode::FrontProxy, &[protocol]);
-        let gateway = upstream.gateway(json!({}));
+        let gateway = upstream.gateway(json!({"streams": {"resumeWatches": false}}));
         for version in [Version::HTTP_11, Version::HTTP_2] {
             eprintln!("the client speaks {version:?}");
             test(&upstream, &gateway.client(&staff_certificate()).speaking(version));

@@ -50,7 +50,7 @@ fn a_webhook_is_asked_again_and_its_outage_ends_nothing_before_the_staleness_lim
     let (_feed, ended) = upstream.watch(&impatient.client(&staff_certificate()));
 
     webhook.set_health(Health::Failing);
-    last_words(ended, 503);
+    last_words(ended, 429);
     patient.client(&staff_certificate()).get("/api").send().refused(503);
     assert_open(&feed, &mut kept);
 

@@ -20,7 +20,7 @@ fn with_strict_locks_it_serves_only_the_cluster_itself() {
     let open = watch(&person, &namespace);
 
     relay.silence(true);
-    assert!(last_words(open, 503).contains("store.strictLocks"));
+    assert!(last_words(open, 429).contains("store.strictLocks"));
     assert!(
         person.get(&config_maps(&namespace)).send().refused_by_gateway(503).contains("store.strictLocks")
     );

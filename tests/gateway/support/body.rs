@@ -29,7 +29,12 @@ impl Feed {
 
     #[track_caller]
     pub fn send(&self, text: &str) {
-        self.0.send(Ok(Frame::data(text.to_owned().into()))).expect("the reader has gone");
+        self.send_bytes(text.into());
+    }
+
+    #[track_caller]
+    pub fn send_bytes(&self, bytes: Vec<u8>) {
+        self.0.send(Ok(Frame::data(bytes.into()))).expect("the reader has gone");
     }
 
     /// As `send`, to a reader that may have gone.
@@ -55,7 +60,7 @@ impl Pieces {
     pub fn expect(&mut self, text: &str) {
         let mut found = Vec::new();
         while found.len() < text.len() {
-            found.extend(self.next());
+            found.extend(self.piece());
         }
         assert_eq!(String::from_utf8_lossy(&found), text);
     }
@@ -64,13 +69,13 @@ impl Pieces {
     pub fn line(&mut self) -> String {
         let mut found = Vec::new();
         while !found.ends_with(b"\n") {
-            found.extend(self.next());
+            found.extend(self.piece());
         }
         String::from_utf8(found).unwrap()
     }
 
     #[track_caller]
-    fn next(&mut self) -> Bytes {
+    pub fn piece(&mut self) -> Bytes {
         let frame = finish("more of the body", self.0.frame()).expect("the body ended");
         frame.unwrap().into_data().unwrap_or_default()
     }

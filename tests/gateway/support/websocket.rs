@@ -53,12 +53,23 @@ impl Client {
 }
 
 impl WebSocket {
+    /// The next message that is no keep-alive.
+    #[track_caller]
+    pub fn message(&mut self) -> Message {
+        loop {
+            match self.0.read().unwrap() {
+                Message::Ping(_) | Message::Pong(_) => {}
+                message => return message,
+            }
+        }
+    }
+
     /// The last message if it is JSON, and the close frame's code and reason.
     #[track_caller]
     pub fn ending(mut self) -> (Value, u16, String) {
         let mut last = Value::Null;
         loop {
-            match self.0.read().unwrap() {
+            match self.message() {
                 Message::Close(frame) => {
                     let frame = frame.expect("it was closed with no code");
                     return (last, frame.code.into(), frame.reason.to_string());
@@ -83,7 +94,7 @@ impl WebSocket {
 
     /// The type of a watch's next event, and its object's name.
     pub fn event(&mut self) -> String {
-        let event: Value = serde_json::from_slice(&self.0.read().unwrap().into_data()).unwrap();
+        let event: Value = serde_json::from_slice(&self.message().into_data()).unwrap();
         let name = event["object"]["metadata"]["name"].as_str();
         format!("{} {}", event["type"].as_str().unwrap(), name.unwrap_or_else(|| panic!("{event}")))
     }
