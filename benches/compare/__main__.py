@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from . import (
+    activity,
     bulk,
     cost,
     fleet,
@@ -22,7 +23,10 @@ from . import (
     latency,
     projects,
     report,
+    resumption,
     revocation,
+    rolling,
+    shells,
     watches,
 )
 from .lab import QUICK, Lab, Settings, Sizes, open_lab
@@ -31,6 +35,7 @@ from .processes import ROOT, BenchError, program, say
 from .results import Result
 
 CONTROL_PLANE = ["etcd", "kube-apiserver"]
+CLIENTS = ["kubectl", "kube-controller-manager"]
 # Each with the programs that it needs, so that a missing one shows before minutes are spent.
 SCENARIOS: dict[str, tuple[Callable[[Lab], Result], Sequence[str]]] = {
     "cpu": (cost.cpu, ["haproxy", "h2load", "wrk"]),
@@ -42,6 +47,12 @@ SCENARIOS: dict[str, tuple[Callable[[Lab], Result], Sequence[str]]] = {
     "reloads": (growth.reloads, ["haproxy"]),
     "policy-edits": (growth.policy_edits, ["haproxy"]),
     "watches": (watches.watches, CONTROL_PLANE),
+    "watch-events": (resumption.events, CONTROL_PLANE),
+    "watch-moves": (resumption.moves, CONTROL_PLANE),
+    "rolling": (rolling.rolling, ["haproxy", *CLIENTS, *CONTROL_PLANE]),
+    "outages": (rolling.outages, ["haproxy", *CLIENTS, *CONTROL_PLANE]),
+    "shells": (shells.shells, CONTROL_PLANE),
+    "activity": (activity.activity, ["haproxy"]),
     "revocation": (revocation.revocation, CONTROL_PLANE),
     "projects": (projects.projects, CONTROL_PLANE),
     "fleet": (fleet.fleet, ["haproxy", "h2load", "wrk", *CONTROL_PLANE]),
@@ -89,6 +100,12 @@ def parse_arguments() -> argparse.Namespace:
         type=executable,
         metavar="PATH",
         help="a plain release build, for the cpu scenario; default: built unless --binary is given",
+    )
+    add(
+        "--older-binary",
+        type=executable,
+        metavar="PATH",
+        help="an earlier version, built the same way, for the watch-events scenario",
     )
     add("--quick", action="store_true", help="tiny loads, to try the script itself")
     add("--out", type=Path, default=ROOT / "target/bench", metavar="DIR", help="for the results")
@@ -143,7 +160,14 @@ def run(arguments: argparse.Namespace) -> bool:
     sizes = QUICK if arguments.quick else Sizes()
     # The first core tends to take the interrupts.
     settings = Settings(
-        binary, release, sizes, arguments.peers, cores[-1], cores[:-1], arguments.out
+        binary,
+        release,
+        sizes,
+        arguments.peers,
+        cores[-1],
+        cores[:-1],
+        arguments.out,
+        arguments.older_binary,
     )
     if arguments.hold:
         with open_lab(settings) as lab:

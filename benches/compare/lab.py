@@ -47,6 +47,18 @@ class Sizes:
     # What flow control lets the other user send each second.
     allowances: Sequence[int] = (50, 250)
     flood_rate: int = 1_000
+    archived_events: int = 10_000_000
+    shells: int = 1_000
+    keystrokes: int = 300
+    shell_bytes: int = 300_000_000
+    event_rounds: int = 5
+    event_watches: int = 100
+    events: int = 300
+    cut_seconds: float = 15
+    # The kubelet kills a static pod so long after SIGTERM.
+    grace_seconds: float = 30
+    # An API server sends each watch a bookmark about once a minute.
+    bookmark_seconds: float = 65
 
 
 QUICK = Sizes(
@@ -75,6 +87,16 @@ QUICK = Sizes(
     modest_rate=40,
     allowances=(50,),
     flood_rate=300,
+    archived_events=40_000,
+    shells=30,
+    keystrokes=30,
+    shell_bytes=10_000_000,
+    event_rounds=1,
+    event_watches=50,
+    events=50,
+    cut_seconds=2,
+    grace_seconds=2,
+    bookmark_seconds=1,
 )
 
 
@@ -88,6 +110,7 @@ class Settings:
     proxy_core: int
     other_cores: Sequence[int]
     out: Path
+    older_binary: Path | None = None
 
 
 class Lab:

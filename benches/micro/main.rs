@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod activity;
 mod admission;
 mod authentication;
 mod fixtures;
@@ -16,5 +17,8 @@ mod whole_chain;
 static ALLOCATOR: divan::AllocProfiler<mimalloc::MiMalloc> = divan::AllocProfiler::new(mimalloc::MiMalloc);
 
 fn main() {
-    divan::main();
+    match std::env::var_os("PROPYLON_BENCH_ARCHIVE") {
+        Some(folder) => activity::fill(std::path::Path::new(&folder)),
+        None => divan::main(),
+    }
 }

@@ -8,6 +8,7 @@
 mod support;
 
 mod access;
+mod activity;
 mod admission;
 mod anonymous;
 mod audit;

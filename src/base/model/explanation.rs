@@ -17,6 +17,7 @@ pub const CLUSTERS: &str = "clusters";
 pub const CLUSTER_PREFIX: &str = "/clusters/";
 pub const UPSTREAMS: &str = "upstreams";
 pub const STREAMS: &str = "streams";
+pub const ACTIVITIES: &str = "activities";
 pub const GUARDRAILS: &str = "guardrails";
 pub const USER_LOCKS: &str = "userlocks";
 
@@ -40,6 +41,9 @@ pub struct Spec {
     /// With a create, the admission plugins judge this object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<serde_json::Value>,
+    /// With `user`, the answer also lists every RBAC rule that is bound to them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_rules: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +60,9 @@ pub struct Explanation {
     /// Each plugin gives its verdict on `object`, once the request is authorized.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub admission: Vec<PluginVerdict>,
+    /// These are given for `all_rules`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<BoundRule>,
     pub allowed: bool,
     /// A refused request would get this `Status`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 
 mod access;
 mod access_requests;
+mod activities;
 mod clusters;
 mod discovery;
 mod escalation;
@@ -99,6 +100,8 @@ impl HomeApis {
         let mut resources: Vec<Arc<dyn Resource>> =
             vec![Arc::new(locks::UserLocks { store: store.clone(), clusters: clusters.clone() })];
         resources.push(Arc::new(guardrails::Rules(authorizer.guardrails.clone())));
+        let home = &authorizer.locks.cluster;
+        resources.push(Arc::new(activities::Activities::new(archive.clone(), clusters.clone(), home)));
         resources.extend(access_requests::resources(approvals.clone(), authorizer));
         resources.push(Arc::new(recordings::Recordings::new(archive.clone(), authorizer.clone())));
         if let (Some(server), Some((_, known))) = (sign_in, &store) {

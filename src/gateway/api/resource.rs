@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::Response;
+use http::header::ACCEPT;
+use http::{HeaderMap, Response};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -129,12 +130,15 @@ pub struct ResourceRequest {
     pub record: Arc<Record>,
     /// This is the request's query, still encoded.
     pub query: String,
+    /// These are the request's `Accept` headers, and no others.
+    pub accept: HeaderMap,
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
 impl ResourceRequest {
     pub fn of(call: &Call) -> Self {
         let query = call.exchange.http.uri().query().unwrap_or_default();
+        let accepted = call.exchange.http.headers().get_all(ACCEPT);
         Self {
             info: call.info.clone(),
             caller: call.caller.clone(),
@@ -142,6 +146,7 @@ impl ResourceRequest {
             holds_across_fleet: call.holds_across_fleet(),
             is_dry_run: query::first(query, "dryRun").is_some(),
             query: query.to_owned(),
+            accept: accepted.iter().map(|value| (ACCEPT, value.clone())).collect(),
             record: call.exchange.record.clone(),
             warnings: Arc::default(),
         }

@@ -137,6 +137,30 @@ Recording:
         binary: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}, description: "The streams that carried binary data, each with stream, size and sha256."}
         sha256: {type: string, description: "The end of the chain of hashes, which the shell's last audit event also has."}
     matches: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}, description: "In a list with search=TEXT, the first 20 lines that hold the text, each with seconds, time and line."}
+Activity:
+  description: An Activity is one request, sign-in or step of an access request, from the archived audit events. Its name is the audit ID.
+  properties:
+    spec:
+      type: object
+      description: Who did what, and how it ended. Empty fields are left out.
+      properties:
+        time: {type: string, format: date-time, description: When the request came.}
+        type: {type: string, description: "Write, Read, Refusal, SignIn, AccessRequest or Shell."}
+        user: {type: string, description: Who acted.}
+        actingAs: {type: string, description: Whom they impersonated.}
+        agent: {type: string, description: The agent that acted for them.}
+        cluster: {type: string, description: The cluster that was asked.}
+        verb: {type: string, description: The request's verb.}
+        apiGroup: {type: string, description: The request's API group.}
+        resource: {type: string, description: "The resource, with any subresource, as in pods/exec."}
+        namespace: {type: string, description: The request's namespace.}
+        object: {type: string, description: The object's name.}
+        path: {type: string, description: The path of a request that is not for a resource.}
+        code: {type: integer, description: The HTTP status of the reply.}
+        outcome: {type: string, description: "Allowed, Refused or Failed."}
+        message: {type: string, description: "Why the gateway refused, or what the step was."}
+        source: {type: string, description: The client's address.}
+        recording: {type: string, description: The name of the shell's Recording.}
 Guardrail:
   description: A Guardrail is a rule from the gateway's configuration that refuses what RBAC allows.
   properties:

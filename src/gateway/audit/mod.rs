@@ -16,18 +16,21 @@ use capture::{Capture, Copied};
 use event::{Ending, RequestSummary, annotation};
 use http::{Response, StatusCode};
 use output::Output;
-use policy::{Level, Phase, Policy, Verdict};
+use policy::{Level, METADATA, Phase, Policy, Verdict};
 use serde_json::Value;
 use sink::Sink;
+pub use sink::stop_gathering;
 use tower::ServiceExt;
 
 use crate::base::config;
 use crate::base::model::access::{Announcement, REQUESTS};
 use crate::base::model::explanation::{GROUP, VERSION};
+use crate::base::model::recording::RECORDINGS;
 use crate::base::model::secret::TOKEN_PREFIX;
 use crate::base::model::stored::{USER_API, object_name};
 use crate::base::model::{Body, Exchange, Outcome, Refusal, RequestInfo, User};
 use crate::base::runtime::{Setup, Watched};
+use crate::gateway::archive::Archive;
 use crate::gateway::layers::{Around, Next, Stage};
 use crate::gateway::stages::request_info::Resolved;
 use crate::identity::oauth::MembershipChange;
@@ -42,20 +45,31 @@ const ACCESS_USER: &str = "propylon:access-requests";
 
 #[derive(Clone)]
 pub struct Audit {
-    policy: Arc<Watched<Policy>>,
+    /// With the archive as a sink, there need be no policy.
+    policy: Option<Arc<Watched<Policy>>>,
     sinks: Arc<[Sink]>,
 }
 
 impl Audit {
-    pub fn new(config: &config::Audit, setup: &mut Setup) -> Option<Self> {
+    pub fn new(config: &config::Audit, archive: Option<Arc<Archive>>, setup: &mut Setup) -> Option<Self> {
         if config.queue_size == 0 {
             setup.faults.add("audit.queueSize", "must be at least 1");
         }
-        let sinks =
-            Output::all(config, setup).into_iter().map(|output| Sink::new(output, config, setup)).collect();
+        let outputs = Output::all(config, archive, setup);
+        let sinks = outputs.into_iter().map(|output| Sink::new(output, config, setup)).collect();
+        if config.archive && config.policy_file.is_none() {
+            return Some(Self { policy: None, sinks });
+        }
         let source = setup.required("audit.policyFile", config.policy_file.as_ref())?;
         let policy = setup.watch(vec![source], |files, faults| Policy::parse(&files[0], faults))?;
-        Some(Self { policy, sinks })
+        Some(Self { policy: Some(policy), sinks })
+    }
+
+    fn evaluate(&self, user: &User, info: &RequestInfo) -> Option<Verdict> {
+        match &self.policy {
+            Some(policy) => policy.get().evaluate(user, info),
+            None => Some(METADATA.clone()),
+        }
     }
 
     /// Records a change as an update of the Group, so that a policy's rule for groups decides on it.
@@ -94,15 +108,16 @@ impl Audit {
 
     fn record_own_change(&self, user: &str, info: &RequestInfo, notes: &[(&str, &str)]) {
         let user = User { name: user.to_owned(), ..User::default() };
-        let verdict = self.policy.get().evaluate(&user, info);
+        let verdict = self.evaluate(&user, info);
         if verdict.is_some_and(|verdict| !verdict.omitted.contains(&Phase::ResponseComplete)) {
-            self.write(&event::of_own_change(&user, info, notes));
+            self.write(&event::of_own_change(&user, info, notes), false);
         }
     }
 
-    fn write(&self, event: &Value) {
+    fn write(&self, event: &Value, is_only_archived: bool) {
         let line = bytes::Bytes::from(event.to_string());
-        self.sinks.iter().for_each(|sink| sink.push(line.clone()));
+        let sinks = self.sinks.iter().filter(|sink| sink.is_archive || !is_only_archived);
+        sinks.for_each(|sink| sink.push(line.clone()));
     }
 }
 
@@ -166,7 +181,7 @@ impl Stage<Resolved> for Received {
 struct Recorder {
     audit: Audit,
     summary: RequestSummary,
-    verdict: OnceLock<Option<(Arc<RequestInfo>, Verdict)>>,
+    verdict: OnceLock<(Arc<RequestInfo>, Option<Verdict>)>,
     ending: OnceLock<Ending>,
     /// The request's body comes first, and the reply's second.
     bodies: [OnceLock<Capture>; 2],
@@ -174,7 +189,7 @@ struct Recorder {
 
 impl Recorder {
     /// As on the API server, the policy matches the caller and not whom they impersonate.
-    fn verdict(&self) -> Option<&(Arc<RequestInfo>, Verdict)> {
+    fn verdict(&self) -> Option<(&RequestInfo, &Verdict)> {
         let evaluate = || {
             let RequestSummary { record, method, uri, .. } = &self.summary;
             let info = record.info.get().cloned().unwrap_or_else(|| {
@@ -188,17 +203,31 @@ impl Recorder {
             });
             let nobody = User::default();
             let user = self.summary.user().unwrap_or(&nobody);
-            let verdict = self.audit.policy.get().evaluate(user, &info)?;
-            Some((info, verdict))
+            let verdict = self.audit.evaluate(user, &info);
+            (info, verdict)
         };
-        self.verdict.get_or_init(evaluate).as_ref()
+        let (info, verdict) = self.verdict.get_or_init(evaluate);
+        let verdict = verdict.as_ref().or_else(|| self.is_required(info).then(|| &*METADATA))?;
+        Some((&**info, verdict))
+    }
+
+    /// Says whether the request makes or reads a recording, which no policy can leave out. A later stage
+    /// notes that, so the answer cannot be kept.
+    fn is_required(&self, info: &RequestInfo) -> bool {
+        let notes = self.summary.record.annotations.lock();
+        notes.iter().any(|(key, _)| matches!(*key, "recording" | "recording-read"))
+            || (info.verb == "get" && info.is_for(GROUP, RECORDINGS))
     }
 
     fn record(&self, phase: Phase) {
-        let Some((info, verdict)) = self.verdict().filter(|(_, verdict)| !verdict.omitted.contains(&phase))
-        else {
+        let Some((info, verdict)) = self.verdict() else { return };
+        let is_omitted =
+            verdict.omitted.contains(&phase) && (phase == Phase::RequestReceived || !self.is_required(info));
+        // A timeline shows a stream by its start, so the archive gets that stage whatever the policy omits.
+        let is_start = phase == Phase::ResponseStarted;
+        if is_omitted && !(is_start && self.audit.sinks.iter().any(|sink| sink.is_archive)) {
             return;
-        };
+        }
         let is_last = phase == Phase::ResponseComplete;
         let bodies = self.bodies.each_ref().map(|body| body.get().filter(|_| is_last).map(Capture::take));
         if self.lacks_name(info) {
@@ -217,7 +246,7 @@ impl Recorder {
                 event["annotations"][annotation(&format!("{name}-object-omitted"))] = why.into();
             }
         }
-        self.audit.write(&event);
+        self.audit.write(&event, is_omitted);
     }
 
     fn lacks_name(&self, info: &RequestInfo) -> bool {

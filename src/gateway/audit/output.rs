@@ -1,8 +1,9 @@
-//! An [`Output`] writes batches of audit events to a rotated file, to standard output or to a webhook.
+//! An [`Output`] writes batches of audit events to a rotated file, standard output, a webhook or the archive.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use super::policy::API_VERSION;
 use crate::base::config::{self, Faults};
 use crate::base::runtime::Setup;
 use crate::cluster::Api;
+use crate::gateway::archive::{self, Archive};
 
 const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -19,6 +21,14 @@ pub enum Output {
     File(RotatedFile),
     Stdout,
     Webhook { api: Api, target: String },
+    Archive(Arc<Archive>),
+}
+
+/// An output takes batches up to this size, and may wait for one to gather.
+pub struct Batching {
+    pub max_events: usize,
+    pub max_bytes: usize,
+    pub wait: Duration,
 }
 
 pub struct WriteFailure {
@@ -28,9 +38,9 @@ pub struct WriteFailure {
 }
 
 impl Output {
-    pub fn all(config: &config::Audit, setup: &mut Setup) -> Vec<Self> {
-        if config.file.is_none() && config.webhook.is_none() && !config.stdout {
-            setup.faults.add("audit", "needs at least one of file, stdout and webhook");
+    pub fn all(config: &config::Audit, archive: Option<Arc<Archive>>, setup: &mut Setup) -> Vec<Self> {
+        if config.file.is_none() && config.webhook.is_none() && !config.stdout && !config.archive {
+            setup.faults.add("audit", "needs at least one of file, stdout, webhook and archive");
         }
         let file =
             config.file.as_ref().and_then(|file| RotatedFile::new(file, &setup.folder, &mut setup.faults));
@@ -38,7 +48,22 @@ impl Output {
             let (api, target) = Api::webhook("audit.webhook.kubeconfig", webhook.kubeconfig.as_ref(), setup)?;
             Some(Self::Webhook { api: api.with_timeout(WEBHOOK_TIMEOUT), target })
         });
-        [file.map(Self::File), config.stdout.then_some(Self::Stdout), webhook].into_iter().flatten().collect()
+        let archive = archive.filter(|_| config.archive);
+        if let Some(archive) = &archive {
+            setup.job(archive::events::keep_merging(archive.clone()));
+        }
+        let stdout = config.stdout.then_some(Self::Stdout);
+        [file.map(Self::File), stdout, webhook, archive.map(Self::Archive)].into_iter().flatten().collect()
+    }
+
+    pub fn batching(&self) -> Batching {
+        match self {
+            // Each batch is an object, which costs a request to write and one to read.
+            Self::Archive(_) => {
+                Batching { max_events: 10_000, max_bytes: 8 << 20, wait: Duration::from_secs(3) }
+            }
+            _ => Batching { max_events: 400, max_bytes: 1 << 20, wait: Duration::ZERO },
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -46,6 +71,7 @@ impl Output {
             Self::File(_) => "file",
             Self::Stdout => "stdout",
             Self::Webhook { .. } => "webhook",
+            Self::Archive(_) => "archive",
         }
     }
 
@@ -53,6 +79,11 @@ impl Output {
         let file = match self {
             Self::File(file) => Some(file.clone()),
             Self::Stdout => None,
+            Self::Archive(store) => {
+                let written = archive::events::write(store, events.to_vec()).await;
+                return written
+                    .map_err(|error| WriteFailure { cause: error.to_string(), is_permanent: false });
+            }
             Self::Webhook { api, target } => {
                 let head =
                     format!(r#"{{"kind":"EventList","apiVersion":"{API_VERSION}","metadata":{{}},"items":["#);

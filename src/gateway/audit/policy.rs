@@ -1,5 +1,7 @@
 //! In Kubernetes' audit Policy, the first rule that matches a request decides what is recorded of it.
 
+use std::sync::LazyLock;
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -81,11 +83,19 @@ enum RuleFault<'a> {
     NamesAlone,
 }
 
+#[derive(Clone)]
 pub struct Verdict {
     pub level: Level,
     pub omit_managed_fields: bool,
     pub omitted: Vec<Phase>,
 }
+
+/// This holds for every request if there is no policy, and for those that no policy can leave out.
+pub static METADATA: LazyLock<Verdict> = LazyLock::new(|| Verdict {
+    level: Level::Metadata,
+    omit_managed_fields: false,
+    omitted: vec![Phase::RequestReceived],
+});
 
 impl Policy {
     pub fn parse(file: &File, faults: &mut Faults) -> Option<Self> {

@@ -1,24 +1,32 @@
 //! A [`Sink`] is a bounded queue in front of one [`Output`], with a task that writes it out in batches.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
 
-use super::output::Output;
+use super::output::{Batching, Output};
 use crate::base::config::{self, WhenFull};
 use crate::base::runtime::{Backoff, Setup};
 use crate::base::telemetry::AuditMetrics;
 
 /// This applies besides `audit.queueSize`, since an event with bodies can be a thousand times a plain one.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
-const MAX_BATCH: usize = 400;
-const MAX_BATCH_BYTES: usize = 1 << 20;
 /// After its gateway is gone, a sink that keeps failing gives up.
 const LAST_ATTEMPTS: usize = 10;
 
+/// This is one for the process, since the sinks of replaced configurations must hear of the exit too.
+static EXITING: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+
+/// Makes every sink write its events at once from now on, since the process is about to exit.
+pub fn stop_gathering() {
+    EXITING.cancel();
+}
+
 pub struct Sink {
+    pub is_archive: bool,
     /// `backlog` bounds this channel, and lets requests that are already in flight finish their record.
     events: mpsc::UnboundedSender<Bytes>,
     backlog: Arc<Backlog>,
@@ -44,10 +52,11 @@ impl Sink {
             shrunk: Notify::new(),
             metrics,
         });
+        let is_archive = matches!(output, Output::Archive(_));
         let writer = write_out(queue, output, backlog.clone());
         // The writer is detached, since streams opened before a reload end, and are recorded, long after it.
         setup.job(async { drop(tokio::spawn(writer)) });
-        Self { events, backlog, when_full: config.when_full }
+        Self { is_archive, events, backlog, when_full: config.when_full }
     }
 
     /// Waits, without limit, until a new request's events may be queued.
@@ -91,15 +100,37 @@ impl Backlog {
     }
 }
 
+/// Adds to `events` until the queue is closed or a quarter full. The rest of the queue is for the events that
+/// come while the batch is written.
+async fn gather(
+    queue: &mut mpsc::UnboundedReceiver<Bytes>,
+    events: &mut Vec<Bytes>,
+    batching: &Batching,
+    backlog: &Backlog,
+) {
+    let enough = batching.max_events.min(backlog.capacity / 4);
+    while events.len() < enough && backlog.bytes.load(Ordering::Relaxed) < batching.max_bytes / 2 {
+        let room = batching.max_events - events.len();
+        if queue.recv_many(events, room).await == 0 {
+            return;
+        }
+    }
+}
+
 async fn write_out(mut queue: mpsc::UnboundedReceiver<Bytes>, output: Output, backlog: Arc<Backlog>) {
     let mut events = Vec::new();
     let mut last_attempts = 0..LAST_ATTEMPTS;
-    while queue.recv_many(&mut events, MAX_BATCH).await > 0 {
+    let batching = output.batching();
+    while queue.recv_many(&mut events, batching.max_events).await > 0 {
+        if !batching.wait.is_zero() {
+            let gathered = gather(&mut queue, &mut events, &batching, &backlog);
+            EXITING.run_until_cancelled(tokio::time::timeout(batching.wait, gathered)).await;
+        }
         let mut batches = vec![events.as_slice()];
         let (mut backoff, mut last_cause) = (Backoff::default(), String::new());
         while let Some(batch) = batches.pop() {
             let is_too_large =
-                batch.len() > 1 && batch.iter().map(Bytes::len).sum::<usize>() > MAX_BATCH_BYTES;
+                batch.len() > 1 && batch.iter().map(Bytes::len).sum::<usize>() > batching.max_bytes;
             if !is_too_large {
                 let Err(failure) = output.write(batch).await else {
                     backlog.settle(batch, true);

@@ -36,6 +36,7 @@ use tokio_util::task::TaskTracker;
 use crate::base::config::Faults;
 use crate::base::model::Budget;
 use crate::base::runtime::{Backoff, Descriptors, Workers, memory};
+use crate::gateway::audit;
 use crate::gateway::wiring::{Gateway, Prepared};
 use crate::identity::store::StoreError;
 
@@ -214,6 +215,7 @@ impl Server {
         shared.is_leaving.store(true, Ordering::Relaxed);
         tokio::time::sleep(serving.shutdown_delay.0).await;
 
+        audit::stop_gathering();
         shared.draining.cancel();
         shared.connections.close();
         let limit = serving.shutdown_timeout.0;

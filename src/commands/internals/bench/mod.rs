@@ -1,6 +1,7 @@
 //! These are handles on the parts that `benches/` measures. Each is built from a configuration file, as
 //! `serve` builds it, and panics if that fails.
 
+mod activity;
 mod admission;
 mod caller;
 mod gateway;
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use activity::fill_archive;
 pub use admission::{AdmitStage, Create};
 pub use caller::{Caller, Request};
 pub use gateway::WholeChain;

@@ -1,0 +1,4 @@
+//! What people did, as the archived audit events tell it.
+
+mod suggestions;
+mod timeline;
