@@ -4,7 +4,7 @@ use super::authorizer::{Authorizer, Mode, RBAC};
 use super::decide::{Question, UpstreamCheck, review_permission};
 use super::guardrails::{Found, Written};
 use super::scopes;
-use crate::base::model::explanation::{AllowedSubject, Step, SubjectList};
+use crate::base::model::explanation::{AllowedSubject, BoundRule, Step, SubjectList};
 use crate::base::model::rbac::Subject;
 use crate::base::model::{Refusal, RequestInfo, User, names};
 
@@ -44,6 +44,12 @@ impl Authorizer {
             let judge = self.home_for(&info).unwrap_or(self);
             step.rules = judge.rbac.relevant_rules(&user.at(&judge.locks.cluster), &info);
         }
+    }
+
+    /// Lists the rules that RBAC binds to `user`, in any namespace. It reads every binding.
+    pub fn all_rules(&self, user: &User) -> Result<Vec<BoundRule>, Refusal> {
+        let rules = self.rbac.all_rules(&user.at(&self.locks.cluster));
+        rules.map_err(|stale| Refusal::unavailable("RBAC cannot be listed now").because(stale))
     }
 
     /// Lists the subjects that may make a request. It reads every binding.

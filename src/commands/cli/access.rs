@@ -312,16 +312,16 @@ fn qualified(kind: &str, namespace: &str, name: &str) -> String {
     if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") }
 }
 
-fn describe_subject(subject: &Subject) -> String {
+pub fn describe_subject(subject: &Subject) -> String {
     qualified(&subject.kind, &subject.namespace, &subject.name)
 }
 
-fn describe_binding(binding: &BindingRef) -> String {
+pub fn describe_binding(binding: &BindingRef) -> String {
     qualified(&binding.kind, &binding.namespace, &binding.name)
         + if binding.from_policy_file { " (policy file)" } else { "" }
 }
 
-fn describe_rule(rule: &PolicyRule) -> String {
+pub fn describe_rule(rule: &PolicyRule) -> String {
     let parts = [
         ("verbs", &rule.verbs),
         ("apiGroups", &rule.api_groups),

@@ -31,7 +31,7 @@ pub async fn ask(
     Ok(Answers(answers.into_iter().map(|(_, answer)| answer).collect()))
 }
 
-async fn reach(remote: &Remote, Cluster { health, address, .. }: Cluster) -> Result<Remote, Failure> {
+pub async fn reach(remote: &Remote, Cluster { health, address, .. }: Cluster) -> Result<Remote, Failure> {
     // Without its discovery a resource would be taken as written, and the answer could be to another question.
     if health != "Up" {
         return Err(format!("the cluster is {health}; see `propylon cluster list -o json`").into());

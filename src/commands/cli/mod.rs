@@ -3,7 +3,9 @@
 
 mod access;
 mod action;
+mod activity;
 mod all_clusters;
+mod archive;
 mod bench;
 mod cluster;
 mod doctor;
@@ -16,6 +18,7 @@ mod pki;
 mod print;
 mod private_file;
 mod prompt;
+mod recordings;
 mod reference;
 mod remote;
 mod requests;
@@ -24,6 +27,7 @@ mod serve;
 mod sign_in;
 mod store;
 mod streams;
+mod suggest_role;
 mod token;
 mod token_kubeconfig;
 mod user;
@@ -91,6 +95,13 @@ enum Command {
     /// List open watches, logs and shells, or end one
     #[command(subcommand)]
     Streams(streams::Command),
+    /// List, search, play and verify recorded shells
+    #[command(subcommand)]
+    Recordings(recordings::Command),
+    /// Show what people did, in time order
+    Activity(activity::Activity),
+    /// Print the least RBAC for what a user did, and the rights that they never used
+    SuggestRole(suggest_role::SuggestRole),
     /// Manage stored users, and lock any user out
     #[command(subcommand)]
     User(user::Command),
@@ -196,6 +207,9 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Guardrail(command) => guardrail::run(command).await,
             Command::Store(command) => store::run(command).await,
             Command::Streams(command) => streams::run(command).await,
+            Command::Recordings(command) => recordings::run(command).await,
+            Command::Activity(arguments) => activity::run(arguments).await,
+            Command::SuggestRole(arguments) => suggest_role::run(arguments).await,
             Command::User(command) => user::run(command).await,
             Command::Doctor(arguments) => doctor::run(arguments).await,
             Command::Pki(command) => pki::run(command),

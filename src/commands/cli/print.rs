@@ -1,6 +1,6 @@
 //! Commands print their results through these functions, as text, tables or JSON.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
@@ -147,6 +147,12 @@ pub fn table(columns: Columns, items: &[Value]) -> Vec<String> {
     aligned(&headings, &rows)
 }
 
+/// Lays out rows, each of which is an array of texts.
+pub fn table_of(headings: &[&str], rows: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let headings: Value = headings.iter().map(|name| json!({"name": name})).collect();
+    aligned(&headings, &rows.into_iter().map(|cells| json!({"cells": cells})).collect::<Vec<_>>())
+}
+
 pub fn aligned(columns: &Value, rows: &[Value]) -> Vec<String> {
     let text = |value: &Value| printable(value.as_str().filter(|text| !text.is_empty()).unwrap_or("-"));
     let headings =
@@ -167,21 +173,41 @@ pub fn aligned(columns: &Value, rows: &[Value]) -> Vec<String> {
     table.iter().map(line).collect()
 }
 
-/// JSON lets some characters stand in a string that a terminal would act on, so those are escaped too.
 pub fn json(value: &Value) -> Result<(), Failure> {
-    let mut text = String::new();
-    for c in format!("{value:#}").chars() {
+    exactly(&escape_json(&format!("{value:#}\n")))
+}
+
+/// JSON lets some characters stand in a string that a terminal would act on, so those are escaped too.
+pub fn escape_json(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
         if c != '\n' && steers_display(c) {
             text += &format!("\\u{:04x}", u32::from(c));
         } else {
             text.push(c);
         }
     }
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    text
+}
+
+/// Prints at once a text that is already harmless.
+pub fn exactly(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    Ok(stdout.flush()?)
+}
+
+/// A reader that has seen enough, as `head` has, is no failure.
+pub fn unless_closed(printed: Result<(), Failure>) -> Result<(), Failure> {
+    let is_closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match printed {
+        Err(Failure::Failed(error)) if error.downcast_ref::<io::Error>().is_some_and(is_closed) => Ok(()),
+        other => other,
+    }
 }
 
 /// Prints each line with its control characters escaped.
 pub fn lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = io::stdout().lock();
     Ok(lines.into_iter().try_for_each(|line| writeln!(stdout, "{}", printable(&line)))?)
 }

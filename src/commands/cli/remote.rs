@@ -31,6 +31,7 @@ use crate::gateway::forward::Forwarding;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Args)]
 pub struct Options {
@@ -103,6 +104,7 @@ pub struct Remote {
     trust: Arc<Trust>,
     credentials: Credentials,
     held: Mutex<Option<Held>>,
+    timeout: Duration,
 }
 
 /// A client is kept until halfway through the life of its credential.
@@ -187,7 +189,13 @@ impl Remote {
             trust,
             credentials,
             held,
+            timeout: TIMEOUT,
         })
+    }
+
+    /// Waits longer for each answer, since the gateway may have much of its archive to read.
+    pub fn patient(self) -> Self {
+        Self { timeout: LONG_TIMEOUT, ..self }
     }
 
     /// Connects to another cluster of the gateway with the credential in hand, so no exec plugin runs again.
@@ -206,6 +214,7 @@ impl Remote {
             trust: self.trust.clone(),
             credentials: Credentials::default(),
             held: Mutex::new(Some(held)),
+            timeout: TIMEOUT,
         })
     }
 
@@ -244,6 +253,12 @@ impl Remote {
 
     pub async fn fetch(&self, path: &str, accept: &str) -> Result<Answer, Failure> {
         self.call(Request::get(path).header(ACCEPT, accept).body(Vec::new())?).await
+    }
+
+    /// Gets a body that is left to the caller to read, and to time.
+    pub async fn open(&self, path: &str) -> Result<Body, Failure> {
+        let (answer, body) = self.exchange(Request::get(path).body(Vec::new())?, true).await?;
+        answer.success().map(|_| body)
     }
 
     pub async fn create(&self, path: &str, object: &Value) -> Result<Value, Failure> {
@@ -302,17 +317,30 @@ impl Remote {
         Ok(answer)
     }
 
-    /// Sends one request, shows the server's warnings, and follows no redirect.
-    pub async fn raw(&self, mut request: Request<Vec<u8>>) -> Result<Answer, Failure> {
+    pub async fn raw(&self, request: Request<Vec<u8>>) -> Result<Answer, Failure> {
+        Ok(self.exchange(request, false).await?.0)
+    }
+
+    /// Sends one request, shows the server's warnings, and follows no redirect. With `streams`, the body of
+    /// a success is returned unread.
+    async fn exchange(
+        &self,
+        mut request: Request<Vec<u8>>,
+        streams: bool,
+    ) -> Result<(Answer, Body), Failure> {
         request.headers_mut().extend(self.headers.clone());
         let client = self.current().await?.client;
         let exchange = async {
             let (head, body) = client.send(request.map(Body::from), Delivery::default()).await?.into_parts();
-            Ok::<_, BoxError>((head, Body::boxed(body).read(usize::MAX).await?))
+            let mut unread = Body::boxed(body);
+            let body =
+                if streams && head.status.is_success() { Body::Empty } else { std::mem::take(&mut unread) };
+            Ok::<_, BoxError>((head, body.read(usize::MAX).await?, unread))
         };
-        let answered = tokio::time::timeout(TIMEOUT, exchange).await;
-        let answered = answered.map_err(|_| format!("the gateway did not answer within {TIMEOUT:?}"))?;
-        let (head, body) = answered.map_err(|error| match error.downcast_ref() {
+        let answered = tokio::time::timeout(self.timeout, exchange).await;
+        let answered =
+            answered.map_err(|_| format!("the gateway did not answer within {:?}", self.timeout))?;
+        let (head, body, unread) = answered.map_err(|error| match error.downcast_ref() {
             Some(UpstreamError::Handshake { source, .. })
                 if source.to_string().contains("invalid peer certificate") =>
             {
@@ -323,7 +351,7 @@ impl Remote {
         warnings::new_in(&head.headers).iter().for_each(|text| eprintln!("warning: {}", printable(text)));
         let text = || format!("{:.300}", String::from_utf8_lossy(&body).trim()).into();
         let body = serde_json::from_slice(&body).unwrap_or_else(|_| text());
-        Ok(Answer { status: head.status, headers: head.headers, body })
+        Ok((Answer { status: head.status, headers: head.headers, body }, unread))
     }
 }
 

@@ -99,6 +99,13 @@ async fn explain(access: &Access, request: &ResourceRequest, spec: Spec) -> Resu
         }
     };
     let info = request_in(&spec)?;
+    // Naming a user has taken the right to see the cluster's bindings.
+    let rules = if spec.all_rules && spec.user.is_some() {
+        let user = user.clone();
+        access.scan(move |authorizer| authorizer.all_rules(&user)).await??
+    } else {
+        Vec::new()
+    };
     let is_create = info.is_resource_request && info.verb == "create";
     if spec.object.as_ref().is_some_and(|object| !object.is_object() || !is_create) {
         return Err(Refusal::bad_request("spec.object must be an object, and the request a create"));
@@ -142,6 +149,7 @@ async fn explain(access: &Access, request: &ResourceRequest, spec: Spec) -> Resu
             request_info: info,
             steps,
             admission,
+            rules,
             allowed: refusal.is_none(),
             refusal: refusal.as_ref().map(Refusal::to_status),
         }

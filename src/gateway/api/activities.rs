@@ -126,8 +126,13 @@ impl Activities {
             None => Default::default(),
         };
         summary.warnings.into_iter().for_each(|warning| request.warn(warning));
-        let (version, used, events) = (DESCRIPTION.api_version(), summary.used, summary.events);
-        Ok(json!({"apiVersion": version, "kind": "ActivitySummary", "used": used, "events": events}))
+        Ok(json!({
+            "apiVersion": DESCRIPTION.api_version(),
+            "kind": "ActivitySummary",
+            "used": summary.used,
+            "groups": summary.groups,
+            "events": summary.events,
+        }))
     }
 }
 

@@ -41,6 +41,19 @@ impl Rbac {
         relevant
     }
 
+    /// Lists the rules of every binding that names `user`, or fails if the mirror is too stale to say.
+    pub fn all_rules(&self, user: &User) -> Result<Vec<BoundRule>, String> {
+        let (mut bound, fresh) = self.with_sources(|sources| {
+            let mut bound: Vec<BoundRule> = Vec::new();
+            for (grant, rules) in sources.all_grants().filter(|(grant, _)| grant.names(user)) {
+                bound.extend(rules.iter().map(|rule| sources.bound_rule(grant, rule, Vec::new())));
+            }
+            bound
+        });
+        bound.sort_by(|a, b| (&a.binding, &a.subject).cmp(&(&b.binding, &b.subject)));
+        fresh.map(|()| bound)
+    }
+
     /// Lists every subject that a binding admits, or fails if the mirror is too stale to say.
     pub fn who_can(&self, info: &RequestInfo) -> Result<Vec<AllowedSubject>, String> {
         let (admitted, fresh) = self.with_sources(|sources| {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::base::model::RequestInfo;
 
@@ -37,6 +38,9 @@ pub struct Event<'l> {
 pub struct Caller<'l> {
     #[serde(borrow)]
     pub username: Cow<'l, str>,
+    /// Only a summary needs these, so they are left unparsed.
+    #[serde(borrow)]
+    pub groups: Option<&'l RawValue>,
 }
 
 #[derive(Default, Deserialize)]

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::EventsError;
@@ -44,6 +45,8 @@ pub struct Used {
 #[derive(Default)]
 pub struct Summary {
     pub used: Vec<Used>,
+    /// The user's credential had these groups in their newest request.
+    pub groups: Vec<String>,
     pub events: u64,
     pub warnings: Vec<String>,
 }
@@ -53,6 +56,8 @@ struct Tally {
     user: String,
     rows: BTreeMap<Right, u64>,
     events: u64,
+    /// This is the time of the user's newest request, with its groups in JSON.
+    newest: (Timestamp, String),
     drops_names: bool,
     drops_rows: bool,
     hasher: RandomState,
@@ -105,9 +110,8 @@ impl Collector for Tally {
         if event.subject() == self.user && event.annotations.decision == "allow" {
             let mut info = event.info();
             // An event names what was created, but RBAC does not see that name.
-            let is_unnamed = matches!(&*info.verb, "list" | "watch" | "deletecollection")
-                || (info.verb == "create" && info.subresource.is_empty());
-            if is_unnamed {
+            // It does see the name that a list or a watch selects.
+            if info.verb == "deletecollection" || (info.verb == "create" && info.subresource.is_empty()) {
                 info.name.clear();
             }
             rights.push(info);
@@ -117,6 +121,12 @@ impl Collector for Tally {
         }
         if !rights.is_empty() && self.is_new(&event.id) {
             self.events += 1;
+            if let Some(groups) = event.user.groups
+                && event.user.username == self.user
+                && event.time() > self.newest.0
+            {
+                self.newest = (event.time(), groups.get().to_owned());
+            }
             rights.into_iter().for_each(|info| self.count(cluster, info));
         }
     }
@@ -154,5 +164,6 @@ pub async fn summary(archive: &Arc<Archive>, scope: Scope) -> Result<Summary, Ev
         warnings.push("some requests are left out, since they are too varied or too long".to_owned());
     }
     let used = tally.rows.into_iter().map(|(right, count)| Used { right, count }).collect();
-    Ok(Summary { used, events: tally.events, warnings })
+    let groups = serde_json::from_str(&tally.newest.1).unwrap_or_default();
+    Ok(Summary { used, groups, events: tally.events, warnings })
 }
