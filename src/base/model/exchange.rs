@@ -141,7 +141,9 @@ impl Record {
 
     /// Annotates the audit event. The key is bare, such as `scopes`, and its last value stands.
     pub fn annotate(&self, key: &'static str, value: String) {
-        self.annotations.lock().push((key, value));
+        let mut annotations = self.annotations.lock();
+        annotations.retain(|(known, _)| *known != key);
+        annotations.push((key, value));
     }
 
     pub fn source_header(&self) -> HeaderValue {

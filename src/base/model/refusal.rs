@@ -241,6 +241,14 @@ impl Refusal {
         self
     }
 
+    /// Turns a 503 into a 429 for a watch. client-go keeps its place after the latter, and lists again after the former.
+    pub fn answering(mut self, info: &RequestInfo) -> Self {
+        if self.is_doubt() && info.verb == "watch" {
+            (self.0.code, self.0.reason) = (StatusCode::TOO_MANY_REQUESTS, "TooManyRequests");
+        }
+        self
+    }
+
     /// Adds to a 403 that the offer `name` would cure it. Commands and the console match on the cause.
     pub fn with_offer(mut self, name: &str, advice: &str) -> Self {
         self.details().causes.push(json!({"reason": "AccessOffer", "message": name}));

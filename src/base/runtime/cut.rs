@@ -19,6 +19,11 @@ pub fn when(condition: impl Future<Output = bool> + Send + 'static) {
     let _ = CONDITION.try_with(|slot| slot.set(Some(Box::pin(condition))));
 }
 
+/// Moves the current task's condition to `task`, which is to take over its reply.
+pub fn handed_to<F: Future>(task: F) -> impl Future<Output = Option<F::Output>> {
+    CONDITION.scope(Cell::new(CONDITION.try_with(Cell::take).ok().flatten()), Cuttable { task })
+}
+
 pub fn cuttable<F: Future>(task: F) -> impl Future<Output = Option<F::Output>> {
     CONDITION.scope(Cell::new(None), Cuttable { task })
 }

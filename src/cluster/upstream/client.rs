@@ -93,6 +93,10 @@ impl Client {
         Self { http1_only: true, ..self }
     }
 
+    pub fn has_server_up(&self) -> bool {
+        self.servers.iter().any(|server| !server.is_down())
+    }
+
     /// Sends `request` to one of the servers, whatever host its URI names. The caller must set a timeout.
     pub async fn send(
         &self,

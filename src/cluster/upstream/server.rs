@@ -82,6 +82,12 @@ impl UpstreamServer {
         }
     }
 
+    /// Has the server checked now. One that is stopping fails its check before it ends its watches.
+    pub async fn fails_new_check(&self) -> bool {
+        // No check vouches for a connection that is yet to come, so this waits for a whole new one.
+        self.is_down() || (!self.checks.vouch_for(u64::MAX).await && self.is_down())
+    }
+
     /// Returns why the server was last found to be down.
     pub fn last_fault(&self) -> String {
         self.last_fault.lock().clone()

@@ -8,6 +8,7 @@ pub mod bench;
 mod request_info;
 mod scopes;
 mod selectors;
+pub(crate) mod shell_frames;
 mod stored_values;
 mod subprotocol;
 #[cfg(test)]
@@ -16,5 +17,6 @@ mod tests;
 pub use request_info::request_info;
 pub use scopes::scopes;
 pub use selectors::{field_selector, label_selector};
+pub use shell_frames::shell_frames;
 pub use stored_values::stored_values;
 pub use subprotocol::subprotocol;

@@ -63,9 +63,10 @@ pub fn open(
     let (request, http) = (ResourceRequest::of(&admitted), &admitted.exchange.http);
     Selection::new(served.resource.description(), &request.info)?;
     let option = |key| query::first(http.uri().query().unwrap_or_default(), key).unwrap_or_default();
-    let is_on = |key| matches!(&*option(key), "true" | "True" | "1");
+    let is_on = |key| query::flag(&request.query, key);
     let seconds = option("timeoutSeconds").parse::<u64>().ok().filter(|seconds| *seconds > 0);
     let (is_streaming_list, version) = (is_on("sendInitialEvents"), option("resourceVersion"));
+    let wants_bookmarks = is_on("allowWatchBookmarks");
     let (lines, mut received) = mpsc::channel(1);
     let mut watch = Watch {
         served,
@@ -73,7 +74,7 @@ pub fn open(
         history,
         form: Form::asked_in(http.headers()),
         since: (!is_streaming_list && !matches!(&*version, "" | "0")).then(|| version.into_owned()),
-        wants_bookmarks: is_on("allowWatchBookmarks"),
+        wants_bookmarks,
         is_streaming_list,
         lines,
     };

@@ -15,7 +15,7 @@ use crate::base::runtime::cut;
 use crate::cluster::upstream::Reply;
 use crate::gateway::streams::{CLOSING_GRACE, Framing, Progress, Stream};
 
-type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
+pub type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 /// Relays a short request's reply, and cuts it once it has not moved for `stall_limit`.
 pub fn short(mut reply: Reply, held: Held, stall_limit: Duration) -> Body {
@@ -63,7 +63,12 @@ pub fn streaming(
 }
 
 /// A source is the upstream's reply, or one of our own.
-pub trait Source: http_body::Body<Data = Bytes, Error = BoxError> + Unpin + Send + Sync + 'static {}
+pub trait Source: http_body::Body<Data = Bytes, Error = BoxError> + Unpin + Send + Sync + 'static {
+    /// Says whether the last frame held only whole events, so that it need not be read a second time.
+    fn gave_whole_events(&self) -> bool {
+        false
+    }
+}
 
 impl Source for Reply {}
 impl Source for Body {}
@@ -116,12 +121,14 @@ impl Streaming {
     }
 
     /// A stream that is ending gets the rest of its message, and none of the next.
-    fn pass(&mut self, data: &mut Bytes) {
+    fn pass(&mut self, data: &mut Bytes, is_whole: bool) {
         if self.stream.closer.closing.is_cancelled() && !self.framing.is_between_messages() {
             let length = self.framing.advance_to_boundary(data);
             return data.truncate(length);
         }
-        self.framing.advance(data);
+        if !is_whole {
+            self.framing.advance(data);
+        }
         if let Some((timer, interval)) = &mut self.keep_alive {
             timer.as_mut().reset(Instant::now() + *interval);
         }
@@ -141,7 +148,7 @@ impl<B: Source> http_body::Body for Relayed<B> {
         match (&mut polled, &mut this.streaming) {
             (Poll::Pending, Some(streaming)) => return streaming.poll_filler(cx),
             (Poll::Ready(Some(Ok(frame))), Some(streaming)) => {
-                frame.data_mut().into_iter().for_each(|data| streaming.pass(data));
+                frame.data_mut().into_iter().for_each(|data| streaming.pass(data, this.reply.gave_whole_events()));
             }
             _ => {}
         }

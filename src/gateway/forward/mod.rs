@@ -2,8 +2,11 @@
 //! request, a watch and a tunnel each have a file here, and all three go out through [`Forwarder::send`].
 
 mod body;
+mod gzip;
 mod identity;
+mod recorded;
 mod redirect;
+mod resume;
 mod sandbox;
 mod short;
 mod tunnel;
@@ -11,22 +14,26 @@ mod watch;
 
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use http::header::{CONNECTION, COOKIE, UPGRADE};
 use http::{HeaderValue, Method, Response, StatusCode, Version};
 pub use identity::Forwarding;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::base::config::Config;
 use crate::base::model::headers::{AUDIT_ID, X_FORWARDED_FOR, remove_hop_by_hop};
-use crate::base::model::{Call, Exchange, Outcome, Refusal};
+use crate::base::model::{Call, Exchange, Outcome, Refusal, RequestInfo};
 use crate::base::runtime::{Counted, Counts, Descriptors, Setup, network};
+use crate::base::telemetry::Metrics;
 use crate::cluster::upstream::{Client, Delivery, Head, Reply, Upstream, UpstreamError};
+use crate::gateway::recording::{Recorder, Session};
 use crate::gateway::stages::admit::Admitted;
-use crate::gateway::streams::{ClusterStreams, SHUTTING_DOWN, Stream};
+use crate::gateway::stages::websocket::Handshake;
+use crate::gateway::streams::{Closer, ClusterStreams, SHUTTING_DOWN};
 
 const IDLE: &str = "it was idle for streams.idleTimeout";
 
@@ -35,6 +42,18 @@ const IDLE: &str = "it was idle for streams.idleTimeout";
 struct IdleTimers {
     keep_alive: Duration,
     idle_timeout: Duration,
+}
+
+/// A watch outlives a reload, and is resumed through the forwarder of the configuration then in force.
+pub type CurrentForwarder = Arc<Mutex<Weak<Forwarder>>>;
+
+/// A forwarder shares these with the rest of its cluster.
+pub struct Parts {
+    pub cluster: Arc<str>,
+    pub streams: ClusterStreams,
+    pub recorder: Option<Arc<Recorder>>,
+    pub current: CurrentForwarder,
+    pub metrics: Arc<Metrics>,
 }
 
 pub struct Forwarder {
@@ -51,20 +70,37 @@ pub struct Forwarder {
     request_timeout: Duration,
     pub streams: ClusterStreams,
     timers: IdleTimers,
+    cluster: Arc<str>,
+    recorder: Option<Arc<Recorder>>,
+    /// With `None`, watches are not resumed.
+    resume_timeout: Option<Duration>,
+    pace: resume::Pace,
+    current: CurrentForwarder,
+    metrics: Arc<Metrics>,
 }
 
 impl Forwarder {
     pub fn new(
         config: &Config,
         upstream: Option<&Upstream>,
-        streams: ClusterStreams,
+        Parts { cluster, streams, recorder, current, metrics }: Parts,
         setup: &mut Setup,
     ) -> Option<Self> {
         let faults = &mut setup.faults;
         if config.upstream.request_timeout.0.is_zero() {
             faults.add("upstream.requestTimeout", "must be more than zero");
         }
+        let resumes = config.streams.resume_watches && config.upstream.is_cluster();
+        if resumes && config.streams.resume_timeout.0.is_zero() {
+            faults.add("streams.resumeTimeout", "must be more than zero; `resumeWatches: false` turns resumption off");
+        }
         Some(Self {
+            cluster,
+            recorder,
+            resume_timeout: resumes.then_some(config.streams.resume_timeout.0),
+            pace: resume::Pace::default(),
+            current,
+            metrics,
             id: Uuid::new_v4(),
             forwarding: Forwarding::new(config, faults)?,
             authenticated: upstream?.forwarding.clone(),
@@ -82,7 +118,9 @@ impl Forwarder {
         })
     }
 
-    pub async fn forward(&self, request: Admitted) -> Outcome {
+    pub async fn forward(&self, mut request: Admitted) -> Outcome {
+        let is_resumed_upgrade = request.exchange.upgrade.is_some() && self.resumes(&request)?;
+        let handshake = if is_resumed_upgrade { Handshake::take(&mut request)?.map(Box::new) } else { None };
         let mut call = request.into_inner().into_inner();
         if self.has_pages {
             // The origin's cookies are those of the sign-in pages.
@@ -93,10 +131,21 @@ impl Forwarder {
             call.exchange.held.push(Box::new(slots));
         }
         // The rarer kinds are boxed, so that a short request's future stays small.
+        match (&self.recorder, handshake) {
+            (_, Some(handshake)) => Box::pin(self.forward_watch(call, Some(*handshake))).await,
+            (Some(recorder), _) if Recorder::may_concern(&call.info) => {
+                Box::pin(self.forward_recorded(call, recorder)).await
+            }
+            _ if call.exchange.upgrade.is_none() && !call.info.is_long_running() => self.forward_short(call).await,
+            _ => Box::pin(self.forward_by_kind(call, &mut None)).await,
+        }
+    }
+
+    async fn forward_by_kind(&self, call: Call, recording: &mut Option<Session>) -> Outcome {
         if call.exchange.upgrade.is_some() {
-            Box::pin(self.forward_tunnel(call)).await
+            self.forward_tunnel(call, recording).await
         } else if call.info.is_long_running() {
-            Box::pin(self.forward_watch(call)).await
+            self.forward_watch(call, None).await
         } else {
             self.forward_short(call).await
         }
@@ -104,7 +153,7 @@ impl Forwarder {
 
     /// Sends the request, and returns the head of the reply as the client may see it. With a `stream`,
     /// the wait lasts as long as that may stay idle and open.
-    async fn send(&self, call: &mut Call, stream: Option<&Stream>) -> Result<Response<Reply>, Refusal> {
+    async fn send(&self, call: &mut Call, stream: Option<&Closer>) -> Result<Response<Reply>, Refusal> {
         let body = std::mem::take(call.exchange.http.body_mut());
         let (delivery, is_anonymous) = (self.delivery(call), call.caller.user.is_anonymous());
         let (caller, mut further) = self.forwarding.identity(call, self.id)?;
@@ -120,7 +169,7 @@ impl Forwarder {
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
         // This large future is pinned where it is made, since an async function would hold and copy it twice.
         let send = pin!(client.send_parts(&head, body, delivery));
-        let mut response = self.in_time(stream, send).await?.map_err(|error| refusal_for(error, delivery))?;
+        let mut response = self.in_time(stream, &call.info, send).await?.map_err(|error| refusal_for(error, delivery))?;
 
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS if upgrade.is_some() => {}
@@ -171,14 +220,15 @@ impl Forwarder {
 
     async fn in_time<F: Future + Unpin>(
         &self,
-        stream: Option<&Stream>,
+        stream: Option<&Closer>,
+        info: &RequestInfo,
         send: F,
     ) -> Result<F::Output, Refusal> {
         let (limit, key) = match stream {
             Some(_) => (self.timers.idle_timeout, "streams.idleTimeout"),
             None => (self.request_timeout, "upstream.requestTimeout"),
         };
-        let closed = OptionFuture::from(stream.map(|stream| Box::pin(stream.closer.closing.cancelled())));
+        let closed = OptionFuture::from(stream.map(|stream| Box::pin(stream.closing.cancelled())));
         tokio::select! {
             biased;
             sent = send => Ok(sent),
@@ -186,8 +236,10 @@ impl Forwarder {
                 Err(Refusal::timeout(format_args!("the upstream did not answer within {limit:?} ({key})")))
             }
             Some(()) = closed => {
-                let refusal = stream.and_then(|stream| stream.closer.refusal()).cloned();
-                Err(refusal.unwrap_or_else(|| Refusal::bad_gateway(SHUTTING_DOWN)))
+                let refusal = stream.and_then(|stream| stream.refusal()).cloned();
+                // Only a watch is sure to have done nothing, and may be asked for again.
+                let stopping = if info.verb == "watch" { Refusal::unavailable } else { Refusal::bad_gateway };
+                Err(refusal.unwrap_or_else(|| stopping(SHUTTING_DOWN)))
             }
         }
     }

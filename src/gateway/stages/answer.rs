@@ -5,12 +5,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use http::{Method, Response};
+use http::{Method, Response, Uri};
 use tower::ServiceExt;
 
 use crate::base::model::{Body, Exchange, Record, Refusal};
 use crate::cluster::upstream::UpstreamServer;
 use crate::gateway::layers::{Around, Next};
+use crate::policy::request_info::resolve;
 
 /// The stage holds the cluster's servers, or none in a chain that belongs to no cluster.
 #[derive(Default)]
@@ -31,6 +32,8 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
 
     async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
         let (record, is_head) = (exchange.record.clone(), exchange.http.method() == Method::HEAD);
+        let may_be_watch = |uri: &&Uri| uri.path_and_query().is_some_and(|it| it.as_str().contains("watch"));
+        let target = Some(exchange.http.uri()).filter(may_be_watch).filter(|_| exchange.http.method() == Method::GET).cloned();
         let stages = AssertUnwindSafe(next.oneshot(exchange));
         // A panic costs one request. The panic hook has already printed it.
         let outcome = stages
@@ -38,7 +41,12 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
             .await
             .unwrap_or_else(|_| Err(Refusal::internal("the gateway failed on this request")));
         Ok(outcome.unwrap_or_else(|refusal| {
-            let response = record.refusal.get_or_init(|| self.explain(refusal, &record)).to_response();
+            let mut refusal = self.explain(refusal, &record);
+            // The request may have been refused before any stage read it.
+            if let Some(Ok(info)) = target.map(|it| resolve(&Method::GET, it.path(), it.query().unwrap_or_default())) {
+                refusal = refusal.answering(&info);
+            }
+            let response = record.refusal.get_or_init(|| refusal).to_response();
             // Over HTTP/2 hyper would send the body, which is a protocol error.
             if is_head { response.map(|_| Body::Empty) } else { response }
         }))

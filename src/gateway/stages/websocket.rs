@@ -1,4 +1,4 @@
-//! Where the gateway writes a watch's events itself, a watch by websocket goes on as a plain one, and its events
+//! Where the gateway reads or writes a watch's events, a watch by websocket goes on as a plain one, and its events
 //! are put into messages here.
 
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use http::header::{
-    CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE,
 };
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -16,14 +16,16 @@ use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
-use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
+use tokio_tungstenite::tungstenite::Message;
 
 use super::decide::Authorized;
 use crate::base::model::headers::list_items;
 use crate::base::model::{Body, Record, Refusal, UpgradeProtocol};
-use crate::gateway::streams::{CLOSING_GRACE, close_message};
+use crate::base::runtime::cut;
+use crate::gateway::streams::{CLOSING_GRACE, Framing, Part, Splitter, close_message};
 
 /// A watch's client has nothing to say.
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -57,18 +59,32 @@ impl Handshake {
         Ok(Some(Self { client: upgrade.client, headers, record: request.exchange.record.clone() }))
     }
 
-    /// Each frame of the watch's body must be one event in JSON, or a keep-alive.
     pub fn serve(self, watch: Response<Body>) -> Response<Body> {
         let (mut head, events) = watch.into_parts();
+        let splitter = Splitter::new(Framing::of_watch(&head.headers));
         head.status = StatusCode::SWITCHING_PROTOCOLS;
-        head.headers.remove(CONTENT_TYPE);
+        [CONTENT_TYPE, CONTENT_LENGTH].iter().for_each(|name| drop(head.headers.remove(name)));
         head.headers.extend(self.headers);
-        tokio::spawn(send_events(events, self.client, self.record));
+        tokio::spawn(cut::handed_to(send_events(events, splitter, self.client, self.record)));
         Response::from_parts(head, Body::Empty)
     }
 }
 
-async fn send_events(mut events: Body, client: OnUpgrade, record: Arc<Record>) -> Option<()> {
+/// As on the API server, an event in protobuf is a binary message without its length.
+fn websocket_frame(part: Part, is_json: bool) -> Frame {
+    let (data, is_first, is_last) = match part {
+        Part::Event(data) => (data, true, true),
+        Part::Piece { data, is_first, is_last } => (data, is_first, is_last),
+    };
+    let (kind, data) = match (is_first, is_json) {
+        (false, _) => (Data::Continue, data),
+        (true, true) => (Data::Text, data),
+        (true, false) => (Data::Binary, data.slice(data.len().min(size_of::<u32>())..)),
+    };
+    Frame::message(data, OpCode::Data(kind), is_last)
+}
+
+async fn send_events(mut events: Body, mut splitter: Splitter, client: OnUpgrade, record: Arc<Record>) -> Option<()> {
     let client = TokioIo::new(timeout(SEND_TIMEOUT, client).await.ok()?.ok()?);
     let limit = Some(MAX_MESSAGE_BYTES);
     let config = WebSocketConfig::default()
@@ -86,13 +102,21 @@ async fn send_events(mut events: Body, client: OnUpgrade, record: Arc<Record>) -
                 continue;
             }
         };
-        let message = match frame.map(|frame| frame.map(|frame| frame.into_data().unwrap_or_default())) {
-            Some(Ok(filler)) if filler.trim_ascii().is_empty() => Message::Ping(Bytes::new()),
-            Some(Ok(event)) => Message::Text(Utf8Bytes::try_from(event).ok()?),
+        let mut data = match frame {
+            Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
             Some(Err(_)) => break CloseCode::Error,
             None => break CloseCode::Normal,
         };
-        timeout(SEND_TIMEOUT, socket.send(message)).await.ok()?.ok()?;
+        let send = async {
+            if splitter.is_between_events() && matches!(&*data, b"" | b" ") {
+                return socket.send(Message::Ping(Bytes::new())).await;
+            }
+            while let Some(part) = splitter.next(&mut data) {
+                socket.feed(Message::Frame(websocket_frame(part, splitter.is_json()))).await?;
+            }
+            socket.flush().await
+        };
+        timeout(SEND_TIMEOUT, send).await.ok()?.ok()?;
     };
     drop(events);
     let refusal = record.closure.get().and_then(|closure| closure.refusal.as_ref());

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
 use parking_lot::Mutex;
 
 use crate::base::model::{
-    BearerToken, Call, Dependencies, Identity, ImpersonationMode, Record, Refusal, RequestInfo,
+    BearerToken, Body, Call, Dependencies, Exchange, Identity, ImpersonationMode, Record, Refusal, RequestInfo,
     TemporaryGroup, User,
 };
 use crate::base::runtime::Watched;
@@ -48,6 +49,13 @@ impl StreamRequest {
             impersonation: exchange.impersonation.clone().zip(call.impersonated.clone()),
             is_upgrade: exchange.upgrade.is_some(),
         }
+    }
+
+    pub fn call(&self, http: Request<Body>, caller: Arc<Identity>) -> Call {
+        let mut exchange = Exchange::new(http, self.record.clone());
+        let impersonated;
+        (exchange.impersonation, impersonated) = self.impersonation.clone().unzip();
+        Call { exchange, caller, impersonated, info: self.info.clone() }
     }
 
     /// Returns the user whom policy judges: the impersonated one, or else `caller`.

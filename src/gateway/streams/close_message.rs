@@ -76,7 +76,8 @@ pub fn websocket_frames(refusal: &Refusal, has_json_events: bool) -> Bytes {
     frames.into()
 }
 
-fn frame(first: u8, payload: &[u8]) -> Vec<u8> {
+/// Encodes a server's websocket frame, whose `first` byte gives its kind.
+pub fn frame(first: u8, payload: &[u8]) -> Vec<u8> {
     let length = match u16::try_from(payload.len()) {
         Ok(short @ ..126) => vec![short as u8],
         Ok(medium) => [&[126][..], &medium.to_be_bytes()].concat(),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::authorizer::StreamRequest;
-use crate::base::model::{Closure, Refusal, User, Witness};
+use crate::base::model::{Closure, Record, Refusal, User, Witness};
 use crate::base::telemetry::Metrics;
 
 /// Whatever a client wrote is cut to this many characters in a list.
@@ -54,8 +54,13 @@ impl Closer {
         self.end(Closure { cause: why.to_owned(), refusal: None });
     }
 
-    /// Ends the stream, and tells its client why.
-    pub(super) fn revoke(&self, refusal: Refusal) {
+    /// Ends a stream that cannot go on, and tells its client why.
+    pub fn fail(&self, refusal: Refusal) {
+        self.end(Closure { cause: format!("{:.1000}", refusal.to_string()), refusal: Some(refusal) });
+    }
+
+    /// Ends a stream that is no longer allowed, and tells its client why.
+    pub fn revoke(&self, refusal: Refusal) {
         let cause =
             format!("revoked: {:.1000}", refusal.cause().map_or_else(|| refusal.to_string(), str::to_owned));
         let StreamRequest { record, caller, .. } = &*self.request;
@@ -71,6 +76,10 @@ impl Closer {
         self.request.record.closure.get()?.refusal.as_ref()
     }
 
+    pub fn record(&self) -> &Record {
+        &self.request.record
+    }
+
     /// Returns a witness that breaks when the caller changes. Take it before reading [`Self::subject`].
     pub fn subject_witness(&self) -> Witness {
         self.request.current_caller.witness()
@@ -82,7 +91,8 @@ impl Closer {
     }
 
     /// The first cause is the one that counts.
-    fn end(&self, closure: Closure) -> bool {
+    fn end(&self, mut closure: Closure) -> bool {
+        closure.refusal = closure.refusal.map(|refusal| refusal.answering(&self.request.info));
         let is_first = self.request.record.closure.set(closure).is_ok();
         self.closing.cancel();
         is_first

@@ -55,6 +55,10 @@ impl Framing {
         Self::Sized { header: Vec::new(), remaining: 0, format: Format::WebSocket { has_json_events } }
     }
 
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json { .. })
+    }
+
     pub fn is_between_messages(&self) -> bool {
         match self {
             Self::Json { depth, .. } => *depth == 0,
@@ -65,13 +69,14 @@ impl Framing {
 
     /// Returns bytes that mean nothing at this point of the stream, if there are such.
     pub fn filler(&self) -> Option<Bytes> {
-        let filler = match self {
+        let filler: &[u8] = match self {
             // A newline would not do, since some clients parse every line.
             Self::Json { .. } => b" ",
             Self::Sized { format: Format::WebSocket { .. }, .. } => WEBSOCKET_PONG,
+            // Protobuf has no such bytes, but gzip and a websocket make something of an empty frame.
             _ => &[],
         };
-        (self.is_between_messages() && !filler.is_empty()).then(|| Bytes::from_static(filler))
+        self.is_between_messages().then(|| Bytes::from_static(filler))
     }
 
     /// Returns the bytes that tell the client of `refusal`, if any can at this point of the stream.
@@ -212,7 +217,7 @@ mod tests {
     #[test]
     fn only_streams_that_can_take_a_filler_get_one() {
         assert_eq!(watch("application/json").filler().unwrap(), " ");
-        assert_eq!(watch("application/vnd.kubernetes.protobuf").filler(), None);
+        assert_eq!(watch("application/vnd.kubernetes.protobuf").filler().unwrap(), "");
         assert_eq!(watch("text/plain").filler(), None);
     }
 }

@@ -8,6 +8,7 @@ mod framing;
 mod progress;
 mod replicas;
 mod revocation;
+mod splitter;
 #[cfg(test)]
 mod tests;
 
@@ -21,15 +22,17 @@ use authorizer::StreamRequest;
 pub use closer::{Closer, Summary};
 pub use framing::Framing;
 use futures_util::FutureExt;
+use http::Request;
 use parking_lot::Mutex;
 pub use progress::Progress;
 use prometheus_client::metrics::gauge::Gauge;
 pub use replicas::{Order, Replicas, Report};
 use revocation::CurrentAuthorizer;
+pub use splitter::{Part, Splitter};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::base::model::{Call, Identity, Refusal, names};
+use crate::base::model::{Body, Call, Identity, Refusal, names};
 use crate::base::runtime::{Counted, Counts};
 use crate::base::telemetry::Metrics;
 use crate::policy::Notes;
@@ -39,6 +42,9 @@ pub const CLOSING_GRACE: Duration = Duration::from_millis(500);
 pub const SHUTTING_DOWN: &str = "the gateway is shutting down";
 /// With few streams open, a drain need not take its whole window.
 const MAX_DRAIN_PAUSE: Duration = Duration::from_millis(200);
+
+/// client-go lists again after a watch that brought nothing and ended within a second.
+const MIN_WATCH_AGE: Duration = Duration::from_millis(1200);
 
 const REMEMBERED_ORDERS: usize = 256;
 
@@ -127,7 +133,9 @@ impl Streams {
         let mut due = tokio::time::Instant::now();
         for closer in closers {
             due += pause;
-            tokio::time::sleep_until(due).await;
+            let StreamRequest { record, info, .. } = &*closer.request;
+            let min_age = if info.verb == "watch" { MIN_WATCH_AGE } else { Duration::ZERO };
+            tokio::time::sleep_until(due.max((record.received + min_age).into())).await;
             closer.close(SHUTTING_DOWN);
         }
         while !self.open.lock().closers.is_empty() {
@@ -211,13 +219,21 @@ impl ClusterStreams {
 
     /// Passes if a request that was allowed a while ago would be allowed now, and returns the caller as they are now.
     pub async fn authorize_again(&self, call: &Call) -> Result<Arc<Identity>, Refusal> {
+        self.authorize(&StreamRequest::of(call)).await
+    }
+
+    /// Passes if an open stream would be allowed now, and returns a call that sends `http` under the same identity.
+    pub async fn call_again(&self, stream: &Closer, http: Request<Body>) -> Result<Call, Refusal> {
+        let caller = self.authorize(&stream.request).await?;
+        Ok(stream.request.call(http, caller))
+    }
+
+    async fn authorize(&self, request: &StreamRequest) -> Result<Arc<Identity>, Refusal> {
         let authorizer = Option::clone(&self.state.authorizer.get());
         let authorizer = authorizer.ok_or_else(|| Refusal::unavailable(revocation::REMOVED))?;
-        let request = StreamRequest::of(call);
         let known = Arc::clone(&**request.own_caller.get());
-        let caller =
-            authorizer.authorizer.with_temporary_groups(authorizer.credential(&request, &known).await?);
-        authorizer.access(&request, &caller.user, &mut Notes::default()).await?;
+        let caller = authorizer.authorizer.with_temporary_groups(authorizer.credential(request, &known).await?);
+        authorizer.access(request, &caller.user, &mut Notes::default()).await?;
         Ok(caller)
     }
 }

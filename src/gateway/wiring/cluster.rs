@@ -14,7 +14,7 @@ use crate::cluster::{Cluster, Version};
 use crate::gateway::api::{self, ClusterStatus, HomeApis, OwnApis};
 use crate::gateway::chain::{self, Stages};
 use crate::gateway::controllers;
-use crate::gateway::forward::Forwarder;
+use crate::gateway::forward::{self, Forwarder};
 use crate::gateway::layers::Chain;
 use crate::gateway::rate_limits::RateLimits;
 use crate::gateway::stages::admit::Admit;
@@ -45,6 +45,7 @@ pub struct ServedCluster {
     pub jobs: Jobs,
     stream_state: Arc<StreamState>,
     stream_authorizer: Arc<StreamAuthorizer>,
+    forwarder: Arc<Forwarder>,
 }
 
 /// A cluster is built from these, beside its configuration.
@@ -96,7 +97,14 @@ impl ServedCluster {
         let stream_state = state.streams_for(&server_names, home.is_none());
         let streams =
             ClusterStreams::new(shared.streams.clone(), stream_state.clone(), limit, metrics.clone());
-        let forwarder = Arc::new(Forwarder::new(config, upstream.as_ref(), streams, setup)?);
+        let parts = forward::Parts {
+            cluster: cluster.name.clone(),
+            streams,
+            recorder: shared.recorder.clone(),
+            current: state.forwarder.clone(),
+            metrics: metrics.clone(),
+        };
+        let forwarder = Arc::new(Forwarder::new(config, upstream.as_ref(), parts, setup)?);
         let (authorizer, servers) = (authorizer?, upstream.as_ref()?.servers.clone());
 
         let stream_authorizer = Arc::new(StreamAuthorizer {
@@ -142,7 +150,7 @@ impl ServedCluster {
             decide: Decide { authorizer: authorizer.clone(), metrics: metrics.clone() },
             admit: Admit { admission: admission.clone(), duration: metrics.stage_duration("admit") },
             own_apis,
-            forwarder,
+            forwarder: forwarder.clone(),
         };
         let version = cluster.api.as_ref().map(Version::new);
         let status = Arc::new(ClusterStatus { authorizer, servers, readiness: readiness.clone(), version });
@@ -165,6 +173,7 @@ impl ServedCluster {
             jobs,
             stream_state,
             stream_authorizer,
+            forwarder,
         })
     }
 
@@ -175,6 +184,7 @@ impl ServedCluster {
     /// Has this configuration judge the cluster's open streams, now and from now on.
     pub fn take_over_streams(&self) {
         self.state.set_streams(self.stream_state.clone(), names_of(&self.status.servers));
+        *self.state.forwarder.lock() = Arc::downgrade(&self.forwarder);
         let current = &self.stream_state.authorizer;
         if !Option::as_ref(&current.get()).is_some_and(|known| Arc::ptr_eq(known, &self.stream_authorizer)) {
             current.set(Some(self.stream_authorizer.clone()));

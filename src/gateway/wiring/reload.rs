@@ -11,6 +11,7 @@ use crate::base::runtime::Retained;
 use crate::base::telemetry::Metrics;
 use crate::cluster::Connections;
 use crate::gateway::controllers::Elections;
+use crate::gateway::forward::CurrentForwarder;
 use crate::gateway::rate_limits::RuleCounts;
 use crate::gateway::streams::{StreamState, Streams};
 use crate::identity::IdentityState;
@@ -37,6 +38,7 @@ pub struct ClusterState {
     pub elections: Elections,
     /// These are the open streams, and the names of the servers to which they lead.
     streams: Mutex<(Arc<StreamState>, Vec<String>)>,
+    pub forwarder: CurrentForwarder,
     pub accepted_before: AcceptedBefore,
     pub rule_counts: RuleCounts,
 }
