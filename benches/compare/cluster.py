@@ -20,6 +20,7 @@ CONFIG_MAP = f"{CORE}/configmaps/sample?resourceVersion=0"
 @dataclass(frozen=True)
 class Cluster:
     api: Server
+    etcd: Server
     # By service account. The gateway and the API server both accept them.
     tokens: Mapping[str, str]
 
@@ -43,8 +44,15 @@ class Admin:
     def delete(self, path: str) -> None:
         self._call("DELETE", path, None)
 
+    def patch(self, path: str, body: identities.Object) -> None:
+        self._call("PATCH", path, json.dumps(body))
+
+    def version(self, path: str) -> str:
+        return str(json.loads(self._call("GET", path, None))["metadata"]["resourceVersion"])
+
     def _call(self, method: str, path: str, body: str | None) -> bytes:
-        self._connection.request(method, path, body, {"Content-Type": "application/json"})
+        kind = "merge-patch+json" if method == "PATCH" else "json"
+        self._connection.request(method, path, body, {"Content-Type": f"application/{kind}"})
         reply = self._connection.getresponse()
         if reply.status not in (200, 201):
             raise BenchError(f"the API server answered {reply.status} to {method} {path}")
@@ -62,18 +70,20 @@ def etcd(lab: Lab) -> Server:
         "initial-advertise-peer-urls": peers,
         "initial-cluster": f"default={peers}",
         "max-txn-ops": identities.BATCH,
+        # As kubeadm sets it. Without it, the bookmarks of a quiet resource do not advance.
+        "experimental-watch-progress-notify-interval": "5s",
     }
     return lab.when_ready(_start(lab, "etcd", flags, port, "http"), "/health")
 
 
-def start(lab: Lab) -> Cluster:
-    port = free_port()
+def api_server(lab: Lab, store: Server, port: int) -> Server:
+    """Does not wait for it to be ready."""
     flags = {
         "bind-address": LOOPBACK,
         "advertise-address": LOOPBACK,
         "endpoint-reconciler-type": "none",
         "secure-port": port,
-        "etcd-servers": etcd(lab).url(),
+        "etcd-servers": store.url(),
         "service-cluster-ip-range": "10.96.0.0/24",
         "tls-cert-file": "server.crt",
         "tls-private-key-file": "server.key",
@@ -88,7 +98,12 @@ def start(lab: Lab) -> Cluster:
         "requestheader-group-headers": "X-Remote-Group",
         "requestheader-extra-headers-prefix": "X-Remote-Extra-",
     }
-    api = lab.when_ready(_start(lab, "kube-apiserver", flags, port, "https"), client="admin")
+    return _start(lab, "kube-apiserver", flags, port, "https")
+
+
+def start(lab: Lab) -> Cluster:
+    store = etcd(lab)
+    api = lab.when_ready(api_server(lab, store, free_port()), client="admin")
 
     def create(path: str, body: identities.Object) -> str:
         return str(json.loads(lab.post(api, path, body, "admin"))["metadata"]["uid"])
@@ -103,7 +118,7 @@ def start(lab: Lab) -> Cluster:
         tokens[name] = identities.service_account_token(lab, name, uid)
     headers = identities.bearer(tokens[identities.FLOODER])
     api.child.wait_until(lambda: lab.call(api, CONFIG_MAP, headers=headers)[0] == 200)
-    return Cluster(api, tokens)
+    return Cluster(api, store, tokens)
 
 
 def _start(lab: Lab, name: str, flags: Mapping[str, object], port: int, scheme: str) -> Server:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import identities
@@ -27,13 +27,23 @@ def start(
     threads: int = 1,
     binary: Path | None = None,
     under: Sequence[str] = (),
+    further_servers: Sequence[int] = (),
+    sections: Mapping[str, object] | None = None,
+    port: int | None = None,
+    drains: bool = False,
 ) -> Server:
-    """With `mirrors`, it takes its policy and accounts from the upstream, not from a file."""
-    port, admin_port = free_port(), free_port()
+    """With `mirrors`, it takes its policy and accounts from the upstream, not from a file.
+
+    `further_servers` are the ports of the upstream's other servers. With `drains`, it takes the
+    default time to stop.
+    """
+    port, admin_port = port or free_port(), free_port()
     policy_file = policy_file or lab.write(
         f"policy-{port}.yaml", identities.as_documents(identities.policy(lab.sizes.bindings))
     )
     home = cluster_sections(lab, upstream, None if mirrors else policy_file)
+    ports = [upstream.port, *further_servers]
+    home["upstream"]["servers"] = [f"{upstream.scheme}://{LOOPBACK}:{one}" for one in ports]
     if certificates:
         home["authentication"]["x509"] = {"clientCAFile": "user-ca.crt"}
     config: dict[str, object] = {
@@ -41,12 +51,12 @@ def start(
             "bindAddress": f"{LOOPBACK}:{port}",
             "certFile": "server.crt",
             "keyFile": "server.key",
-            "shutdownDelay": "0s",
-            "shutdownTimeout": "500ms",
+            **({} if drains else {"shutdownDelay": "0s", "shutdownTimeout": "500ms"}),
         },
         "admin": {"bindAddress": f"{LOOPBACK}:{admin_port}"},
         **home,
         "flowControl": {"rules": flow_rules},
+        **(sections or {}),
     }
     if cluster_folder:
         config["clusterFolder"] = cluster_folder

@@ -1,6 +1,8 @@
-"""HAProxy in its three parts: a peer, the static upstream and a relay."""
+"""HAProxy in its parts: a peer, the static upstream, a relay and a TCP balancer."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from .lab import Lab
 from .processes import LOOPBACK, Server, free_port, program
@@ -55,6 +57,23 @@ def relay(lab: Lab, target: Server, protocol: str, client: str | None) -> Server
     child = lab.start("the relay", _command(lab, port, "tcp", "", rules, ""))
     server = Server(child, port, "http")
     child.wait_until(server.accepts)
+    return server
+
+
+def balancer(lab: Lab, port: int, targets: Sequence[int], *, checks: bool = True) -> Server:
+    """Passes TCP to the first target that is up, checked as often as the gateway checks."""
+    rules = ["balance first", "retries 3", "option redispatch 1"]
+    if checks:
+        rules += [
+            "option httpchk GET /readyz",
+            "timeout check 5s",
+            "default-server check check-ssl verify required ca-file ca.crt",
+            "default-server inter 500ms fall 1 rise 1",
+        ]
+    rules += [f"server api-{target} {LOOPBACK}:{target}" for target in targets]
+    command = _command(lab, port, "tcp", "", "\n    ".join(rules), "")
+    server = Server(lab.start("haproxy", command, measured=True), port)
+    server.child.wait_until(server.accepts)
     return server
 
 

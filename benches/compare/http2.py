@@ -9,7 +9,7 @@ import select
 import socket
 import ssl
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .lab import Lab
 from .processes import LOOPBACK, PATIENCE, BenchError, Server
@@ -18,9 +18,10 @@ PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, GOAWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
 END_STREAM = ACK = 1
 END_HEADERS = 4
+INITIAL_WINDOW_SIZE = 4
 FRAME_HEAD = struct.Struct(">IBI")
 # HPACK's static table.
-AUTHORITY, PATH, AUTHORIZATION = 1, 4, 23
+AUTHORITY, PATH, ACCEPT, AUTHORIZATION = 1, 4, 19, 23
 METHOD_GET, SCHEME_HTTPS, STATUS_200 = b"\x82", b"\x87", b"\x88"
 FIRST_DYNAMIC = 62
 
@@ -28,8 +29,16 @@ FIRST_DYNAMIC = 62
 class Connection:
     """Sends one GET again and again. Any reply but 200 is an error."""
 
-    def __init__(self, lab: Lab, server: Server, path: str, token: str) -> None:
-        self._name = server.child.name
+    def __init__(
+        self,
+        lab: Lab,
+        server: Server,
+        path: str,
+        token: str,
+        accept: str | None = None,
+        on_data: Callable[[int, bytes], None] | None = None,
+    ) -> None:
+        self._name, self._on_data = server.child.name, on_data
         plain = socket.create_connection((LOOPBACK, server.port), PATIENCE)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = lab.tls("h2").wrap_socket(plain, server_hostname=LOOPBACK)
@@ -39,6 +48,7 @@ class Connection:
             AUTHORITY: f"{LOOPBACK}:{server.port}",
             PATH: path,
             AUTHORIZATION: f"Bearer {token}",
+            **({ACCEPT: accept} if accept else {}),
         }
         start = METHOD_GET + SCHEME_HTTPS
         self._first = start + b"".join(_remembered(*field) for field in fields.items())
@@ -48,12 +58,15 @@ class Connection:
         self._received = b""
         self.accepted = 0
         self._socket.sendall(PREFACE)
-        self._send(SETTINGS, 0, 0, b"")
-        # More than any scenario reads, so the window never needs topping up.
+        # More than any scenario reads, so the windows never need topping up.
+        self._send(SETTINGS, 0, 0, struct.pack(">HI", INITIAL_WINDOW_SIZE, 1 << 30))
         self._send(WINDOW_UPDATE, 0, 0, struct.pack(">I", 1 << 30))
 
     def close(self) -> None:
         self._socket.close()
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     def request(self) -> int:
         stream = self._next_stream
@@ -86,6 +99,8 @@ class Connection:
                 if not _is_200(payload):
                     raise BenchError(f"{self._name} answered other than 200: {payload!r}")
                 self.accepted += 1
+            if kind == DATA and self._on_data:
+                self._on_data(stream, payload)
             if kind in (HEADERS, DATA) and flags & END_STREAM:
                 ended.append(stream)
         return ended

@@ -18,6 +18,7 @@ from .processes import PATIENCE, program
 from .results import Result, Row
 
 VERSION_ARGUMENT = {"haproxy": "-v", "nginx": "-v", "traefik": "version"}
+DECIMALS = {"x": 2, "ms": 2, "lists": 0}
 VERDICTS = {True: "yes", False: "**no**", None: ""}
 
 
@@ -61,7 +62,7 @@ def write(
 
 
 def _line(scenario: str, row: Row) -> str:
-    value = f"{row.value:.{2 if row.unit in ('x', 'ms') else 1}f} {row.unit}"
+    value = f"{row.value:.{DECIMALS.get(row.unit, 1)}f} {row.unit}"
     cells = [scenario, row.measure, value, _target(row), VERDICTS[row.met], row.detail]
     return f"| {' | '.join(cells)} |"
 

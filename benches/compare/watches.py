@@ -10,7 +10,7 @@ from . import cluster, gateway, identities
 from .http2 import Connection
 from .lab import Lab
 from .processes import PATIENCE, BenchError, Server
-from .results import Result, Row, at_most
+from .results import Result, Row, at_most, below
 
 WATCH = f"{identities.PODS}?watch=1&resourceVersion=0"
 PER_CONNECTION = 100
@@ -35,9 +35,7 @@ def watches(lab: Lab) -> Result:
     detail = f"{watching / 1024:.0f} MiB in all; {len(connections)} client connections"
     rows = [
         Row("idle gateway", idle / 1024, "MiB", at_most(40), f"{lab.sizes.bindings:,} bindings"),
-        Row(
-            f"each of {count:,} idle watches", (watching - idle) / count, "KiB", at_most(20), detail
-        ),
+        Row(f"each of {count:,} idle watches", (watching - idle) / count, "KiB", below(12), detail),
     ]
     return Result(rows, {"idle_kib": idle, "watching_kib": watching, "watches": count})
 
