@@ -336,13 +336,10 @@ fn the_printed_lines_work_on_an_existing_cluster_which_stays_unchanged() {
     assert_eq!(contents(), before);
 
     front("gateway.kubeconfig").fails(1, "may not impersonate users");
+    assert_reached_by_a_chosen_context_with_an_exec_plugin(&cluster);
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn an_existing_cluster_is_reached_by_a_chosen_context_with_an_exec_plugin() {
-    let cluster = Workspace::with_tools(&BARE_CONTROL_PLANE);
-    let _cluster = cluster.ready_dev(&[]);
+fn assert_reached_by_a_chosen_context_with_an_exec_plugin(cluster: &Workspace) {
     let kubectl = |arguments: &str| cluster.kubectl("super-admin.conf", arguments).succeeds();
     kubectl("create serviceaccount ops");
     kubectl("create clusterrolebinding ops --clusterrole cluster-admin --serviceaccount default:ops");

@@ -1,5 +1,5 @@
 // Drives one headless Chromium page. Each line of input is a command in JSON, and each line of output
-// says what the page then shows.
+// says what the page then shows. The line `reset` gets no answer, and replaces the page with a new one.
 // usage: node browser.js CHROMIUM
 import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
@@ -23,38 +23,54 @@ import { chromium } from 'playwright-core';
  * @property {string} [screenshot] A file to write.
  */
 
-const browser = await chromium.launch({ executablePath: process.argv[2], args: ['--no-proxy-server'] });
-const context = await browser.newContext({
-  ignoreHTTPSErrors: true,
-  permissions: ['clipboard-read', 'clipboard-write'],
-});
-context.setDefaultTimeout(40_000);
-// The provider's pages ask for a font from the internet.
-await context.route(
-  (url) => url.hostname !== '127.0.0.1',
-  (route) => route.fulfill({ contentType: 'text/css', body: '' }),
-);
-const page = await context.newPage();
+// This list replaces Playwright's own, so it starts with that. The address bar's popups take a second to load.
+const DISABLED_FEATURES = `AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,DialMediaRouteProvider,
+  GlobalMediaControls,HttpsUpgrades,LensOverlay,MediaRouter,PaintHolding,ThirdPartyStoragePartitioning,
+  BlockOriginHeaderModificationOnRedirect,AvoidCorsURLLoaderRestartOnRedirect,Translate,OptimizationHints,
+  NetworkTimeServiceQuerying,AimEnabled,WebUIOmniboxPopup,WebUIOmniboxAimPopup`.replace(/\s/g, '');
 
-/** @type {string[]} */
-const violations = [];
-/** @type {string[]} */
-const errors = [];
-/** @type {Set<string>} */
-const origins = new Set();
-/** @type {string[]} */
-const sockets = [];
-page.on('console', (message) => {
-  if (message.text().includes('Content Security Policy') && !message.text().includes('favicon')) {
-    violations.push(message.text());
-  }
-  if (message.type() === 'error') {
-    errors.push(`${message.text()} (${message.location().url})`);
-  }
+const browser = await chromium.launch({
+  executablePath: process.argv[2],
+  args: ['--no-proxy-server', `--disable-features=${DISABLED_FEATURES}`],
 });
-page.on('pageerror', (error) => errors.push(String(error.stack)));
-page.on('request', (request) => origins.add(new URL(request.url()).origin));
-page.on('websocket', (socket) => sockets.push(socket.url()));
+
+/** Opens a page that shares no cookie, storage or cache with any before it, and notes what happens there. */
+async function openPage() {
+  const context = await browser.newContext({
+    ignoreHTTPSErrors: true,
+    permissions: ['clipboard-read', 'clipboard-write'],
+  });
+  context.setDefaultTimeout(40_000);
+  // The provider's pages ask for a font from the internet.
+  await context.route(
+    (url) => url.hostname !== '127.0.0.1',
+    (route) => route.fulfill({ contentType: 'text/css', body: '' }),
+  );
+  const page = await context.newPage();
+
+  /** @type {string[]} */
+  const violations = [];
+  /** @type {string[]} */
+  const errors = [];
+  /** @type {Set<string>} */
+  const origins = new Set();
+  /** @type {string[]} */
+  const sockets = [];
+  page.on('console', (message) => {
+    if (message.text().includes('Content Security Policy') && !message.text().includes('favicon')) {
+      violations.push(message.text());
+    }
+    if (message.type() === 'error') {
+      errors.push(`${message.text()} (${message.location().url})`);
+    }
+  });
+  page.on('pageerror', (error) => errors.push(String(error.stack)));
+  page.on('request', (request) => origins.add(new URL(request.url()).origin));
+  page.on('websocket', (socket) => sockets.push(socket.url()));
+  return { page, violations, errors, origins, sockets };
+}
+
+let { page, violations, errors, origins, sockets } = await openPage();
 
 /**
  * The last, since a dialog comes after the page that it covers.
@@ -123,6 +139,11 @@ async function carryOut({ screen, open, fill = {}, choose = {}, press, pressTwic
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
+  if (line === 'reset') {
+    await page.context().close();
+    ({ page, violations, errors, origins, sockets } = await openPage());
+    continue;
+  }
   const value = await carryOut(JSON.parse(line));
   const text = await page.innerText('body');
   console.log(JSON.stringify({ url: page.url(), text, value, violations, errors, origins: [...origins], sockets }));

@@ -47,12 +47,17 @@ fn five_thousand_objects_take_a_screenful_of_rows() {
     // Its own, so that no other test has to list them.
     let cluster = Cluster::start(&[]);
     let mut stage = Stage::new(&cluster);
-    let (path, creator) = (stage.config_maps(), cluster.admin.speaking(Version::HTTP_2));
-    for batch in 0..100 {
-        let objects =
-            (0..50).map(|index| json!({"metadata": {"name": format!("map-{:04}", batch * 50 + index)}}));
-        let pending: Vec<_> = objects.map(|object| creator.post(&path, &object).start()).collect();
-        pending.into_iter().for_each(|pending| drop(pending.reply().ok()));
+    let (path, namespace) = (stage.config_maps(), stage.namespace.clone());
+    // Through the API server, making them would take longer than all the rest.
+    let stored = |index: usize| {
+        let (name, uid) = (format!("map-{index:04}"), format!("00000000-0000-4000-8000-{index:012}"));
+        let made = "2026-01-01T00:00:00Z";
+        let metadata = json!({"name": name, "namespace": namespace, "uid": uid, "creationTimestamp": made});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+        (format!("/registry/configmaps/{namespace}/{name}"), object.to_string())
+    };
+    for first in (0..5000).step_by(100) {
+        cluster.etcd.put_all((first..first + 100).map(stored));
     }
     let assert_bounded =
         |browser: &mut Browser| assert!((1..50).contains(&browser.evaluate(ROWS).as_u64().unwrap()));

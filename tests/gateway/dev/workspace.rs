@@ -63,6 +63,7 @@ impl Workspace {
             .current_dir(self.0.path())
             .env_clear()
             .env("PATH", "/nowhere")
+            .env("GOGC", "400")
             .env("ETCD_NAME", "x");
         Process::start(&mut command)
     }

@@ -30,20 +30,26 @@ fn this_build_makes_fixtures_that_pass() {
     let version = printed("--version").split_whitespace().nth(1).unwrap().to_owned();
     let release = Release(Path::new(env!("CARGO_TARGET_TMPDIR")).join("releases").join(version));
     std::fs::create_dir_all(&release.0).unwrap();
+    // Each store's part is mostly waiting, so they run side by side.
+    std::thread::scope(|scope| {
+        let release = &release;
+        for backend in [Backend::Etcd, Backend::Kubernetes] {
+            scope.spawn(move || {
+                record_shared(release, backend);
+                stores::open_shared(release, backend);
+            });
+        }
+        record_embedded(release);
+        stores::open_embedded(release);
+        stores::import(release);
+    });
     for (name, facts) in [
-        ("commands.txt", commands::facts()),
-        ("keys.txt", configuration::facts()),
-        ("metrics.txt", served::metrics()),
-        ("resources.txt", served::resources()),
+        ("commands.txt", &commands::facts()),
+        ("keys.txt", &configuration::facts()),
+        ("metrics.txt", &*served::METRICS),
+        ("resources.txt", &*served::RESOURCES),
     ] {
         release.write(name, facts.iter().map(|fact| format!("{fact}\n")).collect::<String>());
-    }
-    record_embedded(&release);
-    stores::open_embedded(&release);
-    stores::import(&release);
-    for backend in [Backend::Etcd, Backend::Kubernetes] {
-        record_shared(&release, backend);
-        stores::open_shared(&release, backend);
     }
 }
 

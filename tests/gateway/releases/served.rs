@@ -1,5 +1,7 @@
 //! What a running gateway serves: resources, routes and metrics.
 
+use std::sync::LazyLock;
+
 use regex::Regex;
 use rustix::process::Signal;
 
@@ -10,18 +12,22 @@ use crate::support::*;
 
 const AS_TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io";
 
+/// Making the fixtures needs these too, and each takes a gateway to find out.
+pub static RESOURCES: LazyLock<Facts> = LazyLock::new(resources);
+pub static METRICS: LazyLock<Facts> = LazyLock::new(metrics);
+
 #[test]
 #[ignore = "needs a control plane"]
 fn every_resource_is_still_served_with_its_verbs_columns_and_selectors() {
-    let now = resources();
-    Release::all().iter().for_each(|release| assert_among(&release.facts("resources.txt"), &now, "gone"));
+    let now = &*RESOURCES;
+    Release::all().iter().for_each(|release| assert_among(&release.facts("resources.txt"), now, "gone"));
 }
 
 #[test]
 #[ignore = "needs a control plane"]
 fn every_metric_is_still_there_with_its_type_and_labels() {
-    let now = metrics();
-    Release::all().iter().for_each(|release| assert_among(&release.facts("metrics.txt"), &now, "gone"));
+    let now = &*METRICS;
+    Release::all().iter().for_each(|release| assert_among(&release.facts("metrics.txt"), now, "gone"));
 }
 
 #[test]
@@ -50,7 +56,7 @@ fn every_route_is_still_answered() {
     }
 }
 
-pub fn resources() -> Facts {
+fn resources() -> Facts {
     let cluster = Cluster::shared();
     let site = Plan::on(&cluster, &[]).start();
     let (root, mut facts) = (site.client(&Credential::user("root", &["system:masters"])), Facts::new());
@@ -84,7 +90,7 @@ pub fn resources() -> Facts {
 }
 
 /// A metric has no labels before its first sample, so this provokes each one.
-pub fn metrics() -> Facts {
+fn metrics() -> Facts {
     let cluster = Cluster::shared();
     let (desk, namespace) = (Desk::new(&cluster), cluster.namespace());
     let user = desk.requester(&["selfclient"]);

@@ -1,5 +1,7 @@
 //! Headless Chromium, with one page and no cookies to begin with.
 
+use std::io::{BufRead, BufReader};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -9,10 +11,34 @@ use super::scratch::{Folder, repository};
 use super::wait::PATIENCE;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(30);
+/// Each look at the page costs CPU, so a long wait takes fewer of them.
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(150);
+
+/// Starting Chromium takes seconds, so a test that passes leaves its own here, with a new page.
+static IDLE: Mutex<Vec<Driver>> = Mutex::new(Vec::new());
+
+struct Driver {
+    process: Process,
+    answers: mpsc::Receiver<String>,
+}
+
+impl Driver {
+    fn start() -> Self {
+        let chromium = which::which("chromium").expect("chromium is missing; ./scripts/test installs it");
+        // Only the shell is ever killed. At the end of its input the driver closes Chromium, and removes its profile.
+        let mut shell = command("sh");
+        shell.args(["-c", r#"node "$@"; exit"#, "sh"]).arg(repository(".tools/oidc-provider/browser.js"));
+        shell.arg(chromium).env("HOME", Folder::new("browser").0);
+        let ((process, stdout), (sender, answers)) = (Process::spawn_piped(shell), mpsc::channel());
+        std::thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { process, answers }
+    }
+}
 
 pub struct Browser {
-    driver: Process,
-    steps: usize,
+    driver: Option<Driver>,
     /// Where the last step ended.
     pub url: String,
     /// What the driver said after it: the page's `text`, and all `errors`, `origins` and `sockets` so far.
@@ -21,11 +47,8 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Self {
-        let mut node = command("node");
-        let chromium = which::which("chromium").expect("chromium is missing; ./scripts/test installs it");
-        let home = Folder::new("browser");
-        node.arg(repository(".tools/oidc-provider/browser.js")).arg(chromium).env("HOME", &home.0);
-        Self { driver: Process::spawn(node), steps: 0, url: String::new(), seen: Value::Null }
+        let idle = IDLE.lock().unwrap().pop();
+        Self { driver: Some(idle.unwrap_or_else(Driver::start)), url: String::new(), seen: Value::Null }
     }
 
     /// Gives the page's text, as do the others.
@@ -77,14 +100,14 @@ impl Browser {
 
     #[track_caller]
     fn until(&mut self, step: &Value, is_done: impl Fn(&Value) -> bool) -> String {
-        let deadline = Instant::now() + PATIENCE;
+        let started = Instant::now();
         loop {
             let text = self.step(step);
             if is_done(&self.seen) {
                 return text;
             }
-            assert!(Instant::now() < deadline, "gave up waiting at {}", self.seen);
-            std::thread::sleep(POLL_INTERVAL);
+            assert!(started.elapsed() < PATIENCE, "gave up waiting at {}", self.seen);
+            std::thread::sleep((started.elapsed() / 10).clamp(POLL_INTERVAL, MAX_POLL_INTERVAL));
         }
     }
 
@@ -95,12 +118,12 @@ impl Browser {
 
     #[track_caller]
     fn step(&mut self, step: &Value) -> String {
-        self.driver.write_stdin(format!("{step}\n").as_bytes());
-        let index = self.steps;
-        self.steps += 1;
-        let page: Value = self.driver.wait_for("the browser has done so", |driver| {
-            serde_json::from_str(driver.stdout().lines().nth(index)?).ok()
-        });
+        let driver = self.driver.as_mut().unwrap();
+        driver.process.write_stdin(format!("{step}\n").as_bytes());
+        let Ok(answer) = driver.answers.recv_timeout(PATIENCE) else {
+            panic!("the browser gave no answer to {step}, after {}", self.seen)
+        };
+        let page: Value = serde_json::from_str(&answer).unwrap();
         assert_eq!(page["violations"], json!([]), "at {}", page["url"]);
         page["url"].as_str().unwrap().clone_into(&mut self.url);
         self.seen = page;
@@ -109,10 +132,10 @@ impl Browser {
 }
 
 impl Drop for Browser {
-    /// At the end of its input the driver closes Chromium, and removes its profile.
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.driver.wait();
+        if let Some(mut driver) = self.driver.take().filter(|_| !std::thread::panicking()) {
+            driver.process.write_stdin(b"reset\n");
+            IDLE.lock().unwrap().push(driver);
         }
     }
 }

@@ -98,10 +98,25 @@ impl Cluster {
     }
 
     pub fn apply_shipped(&self, file: &str, granted: Value) {
-        let kubectl = self.kubectl();
-        kubectl.home.write(file, std::fs::read(repository("deploy/rbac").join(file)).unwrap());
-        kubectl.ok(&format!("apply -f {file}"));
+        self.apply_rbac(&std::fs::read_to_string(repository("deploy/rbac").join(file)).unwrap());
         self.wait_until_gateway_may(granted);
+    }
+
+    /// Applies roles and bindings without kubectl, whose discovery and OpenAPI cost the server half a second.
+    pub fn apply_rbac(&self, manifest: &str) {
+        let objects: Vec<Value> = serde_saphyr::from_str_multiple(manifest).unwrap();
+        for object in objects {
+            let (kind, metadata) = (object["kind"].as_str().unwrap().to_lowercase(), &object["metadata"]);
+            let place = metadata["namespace"].as_str().map(|name| format!("/namespaces/{name}"));
+            let (place, name) = (place.unwrap_or_default(), metadata["name"].as_str().unwrap());
+            let path = format!("{RBAC}{place}/{kind}s/{name}?fieldManager=tests&force=true");
+            let request = self.admin.request(http::Method::PATCH, &path);
+            request
+                .header("content-type", "application/apply-patch+yaml")
+                .body(object.to_string())
+                .send()
+                .ok();
+        }
     }
 
     pub fn wait_until_gateway_may(&self, attributes: Value) {

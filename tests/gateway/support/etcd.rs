@@ -42,6 +42,8 @@ impl Etcd {
             // A lone member need not wait long to elect itself.
             "--heartbeat-interval=20".to_owned(),
             "--election-timeout=200".to_owned(),
+            // Its writes still outlive a kill, and no test crashes the machine.
+            "--unsafe-no-fsync".to_owned(),
         ]);
         let mut etcd = Self { process: Process::spawn(etcd), endpoint, data, _ports: ports };
         etcd.wait_until_ready();
@@ -105,6 +107,15 @@ impl Etcd {
     pub fn put(&self, key: &str, value: &[u8], lease: Option<&str>) {
         let (key, value) = (BASE64_STANDARD.encode(key), BASE64_STANDARD.encode(value));
         self.call("/v3/kv/put", &json!({"key": key, "value": value, "lease": lease.unwrap_or("0")}));
+    }
+
+    /// Stores them all in one revision. etcd takes at most 128.
+    pub fn put_all(&self, pairs: impl Iterator<Item = (String, String)>) {
+        let put = |(key, value): (String, String)| {
+            let (key, value) = (BASE64_STANDARD.encode(key), BASE64_STANDARD.encode(value));
+            json!({"request_put": {"key": key, "value": value}})
+        };
+        self.call("/v3/kv/txn", &json!({"success": pairs.map(put).collect::<Vec<_>>()}));
     }
 
     pub fn get(&self, key: &str) -> Entry {

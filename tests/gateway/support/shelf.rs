@@ -55,8 +55,7 @@ impl<'c> Shelf<'c> {
             kubectl.ok("wait --for condition=Established -f crd.yaml");
         });
         let rbac = std::fs::read_to_string(repository("deploy/rbac/store.yaml")).unwrap();
-        kubectl.home.write("rbac.yaml", rbac.replace("namespace: propylon", &format!("namespace: {place}")));
-        kubectl.ok("create -f rbac.yaml");
+        cluster.apply_rbac(&rbac.replace("namespace: propylon", &format!("namespace: {place}")));
         cluster.wait_until_gateway_may(json!({"verb": "list", "group": "store.propylon.internal", "resource": "storeentries", "namespace": place}));
         Self { cluster, backend, place }
     }

@@ -53,8 +53,21 @@ fn sign_in(first: &Gateway, second: &Gateway, user_and_password: &str) -> String
 
 #[test]
 #[ignore = "needs a control plane"]
-fn certificates_service_accounts_and_jwts_are_forwarded_by_impersonation() {
+fn each_way_to_authenticate_gets_its_rights() {
     let release = Release::prepare();
+    certificates_service_accounts_and_jwts_are_forwarded_by_impersonation(&release);
+    two_replicas_share_sign_ins_and_revocations_and_issue_certificates(&release);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_webhook_and_quotas_get_their_port_and_their_rights() {
+    let release = Release::prepare();
+    the_webhook_is_registered_at_a_port_of_the_service(&release);
+    a_quota_is_counted_under_a_lease_in_the_releases_namespace(&release);
+}
+
+fn certificates_service_accounts_and_jwts_are_forwarded_by_impersonation(release: &Release) {
     let issuer = Issuer::start("ES256");
     let extra = json!([{"key": "example.com/team", "valueExpression": "claims.team"}]);
     let jwt = patched(issuer.entry(), json!({"claimMappings": {"extra": extra}}));
@@ -86,10 +99,8 @@ fn certificates_service_accounts_and_jwts_are_forwarded_by_impersonation() {
     release.assert_doctor_passes();
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn two_replicas_share_sign_ins_and_revocations_and_issue_certificates() {
-    let (release, port) = (Release::prepare(), Port::reserve());
+fn two_replicas_share_sign_ins_and_revocations_and_issue_certificates(release: &Release) {
+    let port = Port::reserve();
     release.secret("users", json!({"htpasswd": format!("ann:{}\n", bcrypt::hash("secret", 5).unwrap())}));
     let provider = json!({"name": "staff", "htpasswd": {"file": "/etc/propylon/secrets/users/htpasswd"}});
     release.secret("ca", json!({"ca.crt": pki().clients.pem(), "ca.key": read(pki().clients.key_file())}));
@@ -200,10 +211,7 @@ fn each_admission_plugin_gets_what_it_reads() {
     assert_says(&clone.send().refused_by_gateway(403), "build strategy Custom is not allowed");
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn a_quota_is_counted_under_a_lease_in_the_releases_namespace() {
-    let release = Release::prepare();
+fn a_quota_is_counted_under_a_lease_in_the_releases_namespace(release: &Release) {
     let (cluster, kubectl) = (&release.cluster, release.cluster.kubectl());
     kubectl.home.write("crd.yaml", kubectl.propylon("manifests quota", 0));
     kubectl.ok("apply -f crd.yaml");
@@ -237,11 +245,9 @@ fn a_quota_is_counted_under_a_lease_in_the_releases_namespace() {
     release.assert_doctor_passes();
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn the_webhook_is_registered_at_a_port_of_the_service() {
+fn the_webhook_is_registered_at_a_port_of_the_service(release: &Release) {
     const SECRET: &str = "0123456789abcdef0123456789abcdef";
-    let (release, port) = (Release::prepare(), Port::reserve());
+    let port = Port::reserve();
     release.secret("webhook", json!({"path": SECRET}));
     let admission = json!({
         "plugins": [{"name": "ImagePolicy", "allowedRegistries": ["a.example"], "runIn": "Webhook"}],
