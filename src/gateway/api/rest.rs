@@ -92,12 +92,7 @@ impl Rest {
         Ok(with_warnings(json_reply(status, &object), request))
     }
 
-    async fn list(
-        &self,
-        served: &Served,
-        request: &ResourceRequest,
-        form: Form,
-    ) -> Result<Value, Refusal> {
+    async fn list(&self, served: &Served, request: &ResourceRequest, form: Form) -> Result<Value, Refusal> {
         let limit = request.option("limit").map(|limit| limit.parse::<i64>()).transpose();
         let limit = limit.map_err(|_| Refusal::bad_request("limit must be a whole number"))?;
         let place = request.option("continue").map(|token| {

@@ -148,7 +148,10 @@ impl<B: Source> http_body::Body for Relayed<B> {
         match (&mut polled, &mut this.streaming) {
             (Poll::Pending, Some(streaming)) => return streaming.poll_filler(cx),
             (Poll::Ready(Some(Ok(frame))), Some(streaming)) => {
-                frame.data_mut().into_iter().for_each(|data| streaming.pass(data, this.reply.gave_whole_events()));
+                frame
+                    .data_mut()
+                    .into_iter()
+                    .for_each(|data| streaming.pass(data, this.reply.gave_whole_events()));
             }
             _ => {}
         }

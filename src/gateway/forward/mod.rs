@@ -92,7 +92,10 @@ impl Forwarder {
         }
         let resumes = config.streams.resume_watches && config.upstream.is_cluster();
         if resumes && config.streams.resume_timeout.0.is_zero() {
-            faults.add("streams.resumeTimeout", "must be more than zero; `resumeWatches: false` turns resumption off");
+            faults.add(
+                "streams.resumeTimeout",
+                "must be more than zero; `resumeWatches: false` turns resumption off",
+            );
         }
         Some(Self {
             cluster,
@@ -136,7 +139,9 @@ impl Forwarder {
             (Some(recorder), _) if Recorder::may_concern(&call.info) => {
                 Box::pin(self.forward_recorded(call, recorder)).await
             }
-            _ if call.exchange.upgrade.is_none() && !call.info.is_long_running() => self.forward_short(call).await,
+            _ if call.exchange.upgrade.is_none() && !call.info.is_long_running() => {
+                self.forward_short(call).await
+            }
             _ => Box::pin(self.forward_by_kind(call, &mut None)).await,
         }
     }
@@ -169,7 +174,8 @@ impl Forwarder {
         let client = if is_anonymous { &self.anonymous } else { &self.authenticated };
         // This large future is pinned where it is made, since an async function would hold and copy it twice.
         let send = pin!(client.send_parts(&head, body, delivery));
-        let mut response = self.in_time(stream, &call.info, send).await?.map_err(|error| refusal_for(error, delivery))?;
+        let mut response =
+            self.in_time(stream, &call.info, send).await?.map_err(|error| refusal_for(error, delivery))?;
 
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS if upgrade.is_some() => {}

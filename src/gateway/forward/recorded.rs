@@ -17,7 +17,9 @@ impl Forwarder {
                 recording.abandon(&refusal);
                 return Err(refusal);
             }
-            (Some(recording), Ok(reply)) if is_tunnel || reply.status().is_client_error() => recording.withdraw(),
+            (Some(recording), Ok(reply)) if is_tunnel || reply.status().is_client_error() => {
+                recording.withdraw()
+            }
             _ => {}
         }
         outcome

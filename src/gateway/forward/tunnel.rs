@@ -79,7 +79,8 @@ fn open(
         let recording = recording;
         let progress = Progress::starting();
         let shell = recording.as_ref().filter(|recording| recording.has_content());
-        let tunnel = Tunnel { closer: &stream.closer, progress: &progress, shell, keep_alive: timers.keep_alive };
+        let tunnel =
+            Tunnel { closer: &stream.closer, progress: &progress, shell, keep_alive: timers.keep_alive };
         let why = tokio::select! {
             () = tunnel.relay(client, upstream, framing) => return,
             _ = progress.stands_still_for(timers.idle_timeout) => super::IDLE,

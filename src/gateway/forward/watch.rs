@@ -28,7 +28,8 @@ impl Forwarder {
         }
         let resumes = self.resume_timeout.is_some() && resume::can_be_read(call);
         if !resumes && query::flag(http.uri().query().unwrap_or_default(), ENDLESS) {
-            let message = "an endless watch needs streams.resumeWatches, and must accept only JSON or protobuf";
+            let message =
+                "an endless watch needs streams.resumeWatches, and must accept only JSON or protobuf";
             return Err(Refusal::bad_request(message));
         }
         Ok(resumes)
@@ -40,19 +41,23 @@ impl Forwarder {
         if handshake.is_some() {
             call.exchange.http.headers_mut().remove(ACCEPT_ENCODING);
         }
-        let request = self.resumes(&call)?.then(|| WatchRequest::new(&mut call, stream.closer.clone(), self.current.clone()));
+        let request = self
+            .resumes(&call)?
+            .then(|| WatchRequest::new(&mut call, stream.closer.clone(), self.current.clone()));
         let request = request.transpose()?;
         let response = self.send(&mut call, Some(&stream.closer)).await?;
         let (is_gzip, response) = if has_events(&call, &response) {
             let response = Plain::of(response);
             let (is_gzip, framing) = (response.body().was_gzip(), Framing::of_watch(response.headers()));
-            let relayed = match request.zip(self.resume_timeout).filter(|_| !matches!(framing, Framing::Opaque)) {
-                Some((request, timeout)) => {
-                    let resuming = |reply| Resuming::new(request, reply, framing, timeout, self.metrics.clone());
-                    self.relay_stream(call, response.map(resuming), stream)
-                }
-                None => self.relay_stream(call, response, stream),
-            };
+            let relayed =
+                match request.zip(self.resume_timeout).filter(|_| !matches!(framing, Framing::Opaque)) {
+                    Some((request, timeout)) => {
+                        let resuming =
+                            |reply| Resuming::new(request, reply, framing, timeout, self.metrics.clone());
+                        self.relay_stream(call, response.map(resuming), stream)
+                    }
+                    None => self.relay_stream(call, response, stream),
+                };
             (is_gzip, relayed)
         } else {
             (false, self.relay_stream(call, response, stream))

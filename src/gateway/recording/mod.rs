@@ -38,10 +38,16 @@ const KINDS: [(&str, Kind); 4] = [
 pub struct Recorder(Arc<Destination>);
 
 impl Recorder {
-    pub fn new(config: &config::Recording, archive: Arc<Archive>, clusters: &[&str], setup: &mut Setup) -> Arc<Self> {
+    pub fn new(
+        config: &config::Recording,
+        archive: Arc<Archive>,
+        clusters: &[&str],
+        setup: &mut Setup,
+    ) -> Arc<Self> {
         config.selector.check("recording.match", clusters, &mut setup.faults);
         if !KINDS.iter().any(|(resource, _)| fits_kind(&config.selector, resource)) {
-            let problem = "fits no shell; leave out verbs and apiGroups, and write resources as pods/exec or pods/*";
+            let problem =
+                "fits no shell; leave out verbs and apiGroups, and write resources as pods/exec or pods/*";
             setup.faults.add("recording.match", problem);
         }
         if config.max_size_mib == 0 {
@@ -68,8 +74,11 @@ impl Recorder {
             return Err(Refusal::forbidden(&info, why));
         }
         let query = call.exchange.http.uri().query().unwrap_or_default().to_owned();
-        let found = KINDS.iter().find(|(resource, _)| *resource == info.full_resource() && info.api_group.is_empty());
-        let found = found.filter(|(resource, _)| fits_kind(selector, resource) && fits(&selector.namespaces, &info.namespace));
+        let found =
+            KINDS.iter().find(|(resource, _)| *resource == info.full_resource() && info.api_group.is_empty());
+        let found = found.filter(|(resource, _)| {
+            fits_kind(selector, resource) && fits(&selector.namespaces, &info.namespace)
+        });
         let Some(&(_, kind)) = found else { return Ok(None) };
         let mut spec = self.spec(call, kind, cluster, &query);
         if kind == Kind::Debug {
@@ -83,7 +92,8 @@ impl Recorder {
                 return Err(Refusal::bad_request("Upgrade request required"));
             };
             if kind.has_content() && !wire::narrow_offer(upgrade.protocol, call.exchange.http.headers_mut()) {
-                let message = "the subprotocols on offer cannot be recorded; offer v5.channel.k8s.io or an earlier one";
+                let message =
+                    "the subprotocols on offer cannot be recorded; offer v5.channel.k8s.io or an earlier one";
                 return Err(Refusal::bad_request(message));
             }
         }
@@ -151,7 +161,8 @@ async fn describe_debug_container(call: &mut Call, spec: &mut Spec) -> Result<()
         list.as_array().and_then(|items| items.last()).unwrap_or(list)
     }
     // A JSON patch is a list of steps.
-    let container = last(if tree.is_array() { &last(&tree)["value"] } else { &tree["spec"]["ephemeralContainers"] });
+    let container =
+        last(if tree.is_array() { &last(&tree)["value"] } else { &tree["spec"]["ephemeralContainers"] });
     let text = |value: &Value| format!("{:.1000}", value.as_str().unwrap_or_default());
     (spec.container, spec.image) = (text(&container["name"]), text(&container["image"]));
     let words = ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();

@@ -43,7 +43,12 @@ impl Session {
     }
 
     /// Starts reading the tunnel, in the protocol that the upstream's reply names.
-    pub fn connect(&mut self, protocol: UpgradeProtocol, reply: &HeaderMap, closer: &Closer) -> Result<(), Refusal> {
+    pub fn connect(
+        &mut self,
+        protocol: UpgradeProtocol,
+        reply: &HeaderMap,
+        closer: &Closer,
+    ) -> Result<(), Refusal> {
         let Some(options) = self.options else { return Ok(()) };
         let Some(subprotocol) = wire::negotiated(protocol, reply) else {
             "the upstream chose a protocol that cannot be recorded".clone_into(&mut self.doubt);
@@ -95,8 +100,10 @@ impl Drop for Session {
             self.record.annotations.lock().retain(|(key, _)| *key != NAME_ANNOTATION);
             return self.spool.withdraw();
         }
-        let unread = || (Status { message: std::mem::take(&mut self.doubt), ..Status::default() }, Vec::new());
-        let (mut status, markers) = self.shell.take().map_or_else(unread, |it| it.into_inner().finish(&self.spool));
+        let unread =
+            || (Status { message: std::mem::take(&mut self.doubt), ..Status::default() }, Vec::new());
+        let (mut status, markers) =
+            self.shell.take().map_or_else(unread, |it| it.into_inner().finish(&self.spool));
         if let Some(closure) = self.record.closure.get() {
             status.message.clone_from(&closure.cause);
         }

@@ -26,7 +26,8 @@ pub struct Options {
 
 impl Options {
     pub fn of(query: &str, spec: &Spec) -> Self {
-        let flags @ [has_stdin, has_stdout, ..] = ["stdin", "stdout", "stderr", "tty"].map(|key| query::flag(query, key));
+        let flags @ [has_stdin, has_stdout, ..] =
+            ["stdin", "stdout", "stderr", "tty"].map(|key| query::flag(query, key));
         let asked = flags.iter().filter(|is_on| **is_on).count();
         Self {
             has_stdin,
@@ -83,7 +84,12 @@ impl Shell {
     }
 
     /// Returns how many bytes it has read. It stops after a frame while one of our own waits its turn.
-    pub fn read_upstream(&mut self, bytes: &[u8], is_closing: bool, spool: &Spool) -> Result<usize, Malformed> {
+    pub fn read_upstream(
+        &mut self,
+        bytes: &[u8],
+        is_closing: bool,
+        spool: &Spool,
+    ) -> Result<usize, Malformed> {
         let mut rest = bytes;
         loop {
             self.wire.read_upstream(&mut rest, &mut |event| self.channels.record(event, spool))?;
@@ -103,7 +109,9 @@ impl Shell {
         let Channels { has_json_status, status, .. } = &self.channels;
         let text = if *has_json_status { refusal.to_status().to_string() } else { refusal.to_string() };
         let frame = self.wire.frame(Channel::Status, text.as_bytes());
-        frame.filter(|_| matches!(self.wire, Wire::Spdy(_))).map(|it| if status.is_empty() { it } else { Vec::new() })
+        frame
+            .filter(|_| matches!(self.wire, Wire::Spdy(_)))
+            .map(|it| if status.is_empty() { it } else { Vec::new() })
     }
 
     /// Returns what is known of the end, and the markers that say the same.

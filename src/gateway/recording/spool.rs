@@ -49,7 +49,13 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(config: config::Recording, archive: Arc<Archive>, metrics: Arc<Metrics>) -> Self {
-        Self { config, writer: uuid::Uuid::new_v4().to_string(), metrics, archive, heartbeat: Mutex::default() }
+        Self {
+            config,
+            writer: uuid::Uuid::new_v4().to_string(),
+            metrics,
+            archive,
+            heartbeat: Mutex::default(),
+        }
     }
 
     /// The heartbeat lasts while anyone holds the result. By it a reader tells a quiet shell from a dead gateway.
@@ -122,9 +128,11 @@ impl Spool {
     /// Under `Refuse` this returns only once the entry is in the archive.
     pub async fn open(to: &Arc<Destination>, spec: &Spec) -> Result<Arc<Self>, Refusal> {
         let name = format::new_name(spec.started);
-        let entry = Entry { spec: to_raw_value(spec).map_err(Refusal::internal)?, status: None, sha256: None };
+        let entry =
+            Entry { spec: to_raw_value(spec).map_err(Refusal::internal)?, status: None, sha256: None };
         let (path, bytes) = (format::entry_path(&name), encoded(&entry));
-        let mut state = State { hash: format::chained(&name, entry.spec.get().as_bytes()), ..State::default() };
+        let mut state =
+            State { hash: format::chained(&name, entry.spec.get().as_bytes()), ..State::default() };
         let started = Instant::now();
         let problem = match to.config.on_failure {
             OnFailure::Refuse => to.archive.put(&path, bytes).await.err(),
@@ -159,7 +167,10 @@ impl Spool {
         let has_room = |state: &State| {
             let oldest = state.sealed.front().map(|object| object.since);
             match self.refuses() {
-                true => state.open.0.len() < open_limit() && oldest.is_none_or(|it| it.elapsed() < MAX_UNSTORED_AGE),
+                true => {
+                    state.open.0.len() < open_limit()
+                        && oldest.is_none_or(|it| it.elapsed() < MAX_UNSTORED_AGE)
+                }
                 false => state.open.0.len() < open_limit() || state.is_failing,
             }
         };
@@ -253,7 +264,8 @@ impl Spool {
             let (segments, size, ended) = (state.segments, state.size, Some(Timestamp::now()));
             let status = to_raw_value(&Status { phase, ended, segments, size, ..status }).unwrap_or_default();
             sha256 = format::chained(&state.hash, status.get().as_bytes());
-            let entry = Entry { spec: self.entry.spec.clone(), status: Some(status), sha256: Some(sha256.clone()) };
+            let entry =
+                Entry { spec: self.entry.spec.clone(), status: Some(status), sha256: Some(sha256.clone()) };
             let (path, since) = (format::entry_path(&self.name), Instant::now());
             state.sealed.push_back(Object { path, bytes: encoded(&entry), since });
             (state.ended, state.closer) = (Some(since), None);
@@ -320,7 +332,9 @@ impl Spool {
                 state.is_failing = true;
                 self.fail(state, "failed", "the archive cannot be written");
             });
-            let gives_up = |state: &State| state.is_withdrawn || state.ended.is_some_and(|it| it.elapsed() > LAST_ATTEMPT);
+            let gives_up = |state: &State| {
+                state.is_withdrawn || state.ended.is_some_and(|it| it.elapsed() > LAST_ATTEMPT)
+            };
             if gives_up(&self.state.borrow()) {
                 return Err(error);
             }

@@ -178,7 +178,11 @@ mod tests {
 
     #[test]
     fn a_few_odd_bytes_do_not_make_text_binary() {
-        for bytes in [&b"\0secret"[..], b"HOME=/root\0PATH=/usr/bin\0TOKEN=secret\0", b"caf\xe9 au lait, cr\xe8me secret"] {
+        for bytes in [
+            &b"\0secret"[..],
+            b"HOME=/root\0PATH=/usr/bin\0TOKEN=secret\0",
+            b"caf\xe9 au lait, cr\xe8me secret",
+        ] {
             let (text, binary) = decoded(Decoder::new(false, true), &[bytes]);
             assert!(text.contains("secret") && binary.is_none(), "{text}");
         }

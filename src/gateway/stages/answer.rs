@@ -33,7 +33,10 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
     async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
         let (record, is_head) = (exchange.record.clone(), exchange.http.method() == Method::HEAD);
         let may_be_watch = |uri: &&Uri| uri.path_and_query().is_some_and(|it| it.as_str().contains("watch"));
-        let target = Some(exchange.http.uri()).filter(may_be_watch).filter(|_| exchange.http.method() == Method::GET).cloned();
+        let target = Some(exchange.http.uri())
+            .filter(may_be_watch)
+            .filter(|_| exchange.http.method() == Method::GET)
+            .cloned();
         let stages = AssertUnwindSafe(next.oneshot(exchange));
         // A panic costs one request. The panic hook has already printed it.
         let outcome = stages
@@ -43,7 +46,9 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
         Ok(outcome.unwrap_or_else(|refusal| {
             let mut refusal = self.explain(refusal, &record);
             // The request may have been refused before any stage read it.
-            if let Some(Ok(info)) = target.map(|it| resolve(&Method::GET, it.path(), it.query().unwrap_or_default())) {
+            if let Some(Ok(info)) =
+                target.map(|it| resolve(&Method::GET, it.path(), it.query().unwrap_or_default()))
+            {
                 refusal = refusal.answering(&info);
             }
             let response = record.refusal.get_or_init(|| refusal).to_response();

@@ -7,7 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+    SEC_WEBSOCKET_PROTOCOL, UPGRADE,
 };
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -15,11 +16,11 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
-use tokio_tungstenite::tungstenite::protocol::frame::Frame;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
 use super::decide::Authorized;
 use crate::base::model::headers::list_items;
@@ -84,7 +85,12 @@ fn websocket_frame(part: Part, is_json: bool) -> Frame {
     Frame::message(data, OpCode::Data(kind), is_last)
 }
 
-async fn send_events(mut events: Body, mut splitter: Splitter, client: OnUpgrade, record: Arc<Record>) -> Option<()> {
+async fn send_events(
+    mut events: Body,
+    mut splitter: Splitter,
+    client: OnUpgrade,
+    record: Arc<Record>,
+) -> Option<()> {
     let client = TokioIo::new(timeout(SEND_TIMEOUT, client).await.ok()?.ok()?);
     let limit = Some(MAX_MESSAGE_BYTES);
     let config = WebSocketConfig::default()

@@ -8,8 +8,8 @@ use http::Request;
 use parking_lot::Mutex;
 
 use crate::base::model::{
-    BearerToken, Body, Call, Dependencies, Exchange, Identity, ImpersonationMode, Record, Refusal, RequestInfo,
-    TemporaryGroup, User,
+    BearerToken, Body, Call, Dependencies, Exchange, Identity, ImpersonationMode, Record, Refusal,
+    RequestInfo, TemporaryGroup, User,
 };
 use crate::base::runtime::Watched;
 use crate::identity::authn::Authenticator;

@@ -232,7 +232,8 @@ impl ClusterStreams {
         let authorizer = Option::clone(&self.state.authorizer.get());
         let authorizer = authorizer.ok_or_else(|| Refusal::unavailable(revocation::REMOVED))?;
         let known = Arc::clone(&**request.own_caller.get());
-        let caller = authorizer.authorizer.with_temporary_groups(authorizer.credential(request, &known).await?);
+        let caller =
+            authorizer.authorizer.with_temporary_groups(authorizer.credential(request, &known).await?);
         authorizer.access(request, &caller.user, &mut Notes::default()).await?;
         Ok(caller)
     }

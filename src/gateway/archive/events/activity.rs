@@ -34,7 +34,7 @@ pub struct Activity<'e> {
 impl<'e> Activity<'e> {
     pub fn of(event: &'e Event<'e>) -> Self {
         let outcome = match (event.annotations.sign_in.as_str(), event.response_status.code) {
-            ("success", _) | ("", 100..400) => ALLOWED,
+            ("success", _) | ("", 100..=399) => ALLOWED,
             (_, 500..) => FAILED,
             // A page that asks for the password again has any code.
             ("failure" | "refused" | "throttled", _) | (_, 401 | 403 | 429) => REFUSED,

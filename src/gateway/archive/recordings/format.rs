@@ -45,7 +45,8 @@ pub fn new_name(started: Timestamp) -> String {
 /// Returns the second in which a recording started, or `None` if `name` is no recording's.
 pub fn started(name: &str) -> Option<Timestamp> {
     let (time, random) = name.rsplit_once('-')?;
-    let is_well_formed = time.len() == 15 && random.len() == 12 && random.bytes().all(|it| it.is_ascii_hexdigit());
+    let is_well_formed =
+        time.len() == 15 && random.len() == 12 && random.bytes().all(|it| it.is_ascii_hexdigit());
     let time = jiff::civil::DateTime::strptime("%Y%m%d-%H%M%S", time).ok().filter(|_| is_well_formed)?;
     jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }

@@ -32,9 +32,9 @@ impl Facts {
         let (kind, version) = if is_json { in_json(event) } else { in_protobuf(event) }.unwrap_or_default();
         let kind = match &*kind {
             b"ADDED" => Kind::Added,
-            b"BOOKMARK" => {
-                Kind::Bookmark { ends_initial_events: memchr::memmem::find(event, INITIAL_EVENTS_END).is_some() }
-            }
+            b"BOOKMARK" => Kind::Bookmark {
+                ends_initial_events: memchr::memmem::find(event, INITIAL_EVENTS_END).is_some(),
+            },
             b"ERROR" => Kind::Error,
             _ => Kind::Other,
         };

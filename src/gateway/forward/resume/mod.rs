@@ -62,7 +62,16 @@ impl Resuming {
         metrics: Arc<Metrics>,
     ) -> Self {
         let (splitter, upstream) = (Splitter::new(framing), Upstream::Open(reply));
-        Self { request, position, splitter, upstream, resume_timeout, last_break: None, metrics, gave_whole_events: true }
+        Self {
+            request,
+            position,
+            splitter,
+            upstream,
+            resume_timeout,
+            last_break: None,
+            metrics,
+            gave_whole_events: true,
+        }
     }
 
     /// Returns what the client is to get of `data`, as one frame.
@@ -93,9 +102,13 @@ impl Resuming {
 
     /// Starts to look for another upstream watch, unless the client's is to end as this one has.
     fn upstream_ended(&mut self, error: Option<BoxError>) -> Result<(), BoxError> {
-        let Upstream::Open(reply) = std::mem::replace(&mut self.upstream, Upstream::Gone) else { return Ok(()) };
+        let Upstream::Open(reply) = std::mem::replace(&mut self.upstream, Upstream::Gone) else {
+            return Ok(());
+        };
         let (request, now) = (self.request.clone(), Instant::now());
-        let error = error.or_else(|| (!self.splitter.is_between_events()).then(|| "the watch ended within an event".into()));
+        let error = error.or_else(|| {
+            (!self.splitter.is_between_events()).then(|| "the watch ended within an event".into())
+        });
         let is_over = self.position.has_failed() || request.deadline.is_some_and(|deadline| deadline <= now);
         let start = match (self.position.restart(), error.is_some()) {
             _ if self.position.has_failed() => return Ok(()),
@@ -110,7 +123,8 @@ impl Resuming {
         };
         let last = self.last_break.take();
         let futile = last.as_ref().filter(|last| last.start == start && now < last.resumed + MIN_LIFE);
-        let (give_up, is_futile) = (futile.map_or(now + self.resume_timeout, |last| last.give_up), futile.is_some());
+        let (give_up, is_futile) =
+            (futile.map_or(now + self.resume_timeout, |last| last.give_up), futile.is_some());
         let count = last.map_or(0, |last| last.count);
         self.last_break = Some(Box::new(Break { start: start.clone(), give_up, resumed: now, count }));
         // With no deadline of the client's, a clean end is the server's own time-out, unless it is stopping.
@@ -131,7 +145,9 @@ impl Resuming {
         self.upstream = Upstream::Gone;
         let closer = &self.request.closer;
         match outcome.map(|response| (Framing::of_watch(response.headers()), response.into_body())) {
-            Ok((framing, _)) if matches!(framing, Framing::Opaque) || framing.is_json() != self.splitter.is_json() => {
+            Ok((framing, _))
+                if matches!(framing, Framing::Opaque) || framing.is_json() != self.splitter.is_json() =>
+            {
                 self.report("impossible", "the other API server answered in another encoding");
             }
             Ok((framing, reply)) => {
@@ -152,7 +168,10 @@ impl Resuming {
                 closer.fail(Refusal::expired("too old resource version: the watch's API server went away"));
             }
             Err(Failure::TimedOut) => {
-                let why = format!("no API server took the watch over within {:?} (streams.resumeTimeout)", self.resume_timeout);
+                let why = format!(
+                    "no API server took the watch over within {:?} (streams.resumeTimeout)",
+                    self.resume_timeout
+                );
                 self.report("timed_out", &why);
                 closer.fail(Refusal::unavailable(why));
             }

@@ -19,7 +19,10 @@ pub struct Position {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     /// Initial events come in no order. Only a streaming list marks their end.
-    Initial { is_marked: bool, has_begun: bool },
+    Initial {
+        is_marked: bool,
+        has_begun: bool,
+    },
     Ordered,
     /// An event has passed unread.
     Lost,
@@ -50,7 +53,11 @@ impl Position {
         let is_marked = query::flag(asked, "sendInitialEvents");
         let is_implied = version.is_empty() && query::first(asked, "sendInitialEvents").is_none();
         Self {
-            state: if is_marked || is_implied { State::Initial { is_marked, has_begun: false } } else { State::Ordered },
+            state: if is_marked || is_implied {
+                State::Initial { is_marked, has_begun: false }
+            } else {
+                State::Ordered
+            },
             version: version.into_owned(),
             wants_bookmarks: query::flag(asked, "allowWatchBookmarks"),
             columns: may_be_table.then(Columns::default),
@@ -112,7 +119,8 @@ impl Columns {
             return None;
         }
         let owed = self.owed.take();
-        let columns = if std::mem::replace(&mut self.were_sent, true) { NULL } else { owed.as_deref().unwrap_or(own) };
+        let columns =
+            if std::mem::replace(&mut self.were_sent, true) { NULL } else { owed.as_deref().unwrap_or(own) };
         Some([&event[..place.start], columns, &event[place.end..]].concat().into())
     }
 }

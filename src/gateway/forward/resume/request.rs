@@ -81,7 +81,11 @@ fn edited(query: &str, keys: &[&str], added: &str) -> String {
 
 impl WatchRequest {
     /// Makes `call` ask for bookmarks, by which a quiet watch keeps up with the upstream's history.
-    pub fn new(call: &mut Call, closer: Closer, forwarder: CurrentForwarder) -> Result<(Arc<Self>, Position), Refusal> {
+    pub fn new(
+        call: &mut Call,
+        closer: Closer,
+        forwarder: CurrentForwarder,
+    ) -> Result<(Arc<Self>, Position), Refusal> {
         let (http, received) = (&mut call.exchange.http, Instant::from(call.exchange.record.received));
         let asked = http.uri().query().unwrap_or_default();
         let is_table = |form: &[u8]| memchr::memmem::find(form, b"Table").is_some();
@@ -100,12 +104,18 @@ impl WatchRequest {
             deadline: seconds.map(|seconds| received + Duration::from_secs(seconds)),
             is_endless: query::flag(asked, ENDLESS),
         };
-        *http.uri_mut() = format!("{}?{}", request.path, request.query).try_into().map_err(Refusal::bad_request)?;
+        *http.uri_mut() =
+            format!("{}?{}", request.path, request.query).try_into().map_err(Refusal::bad_request)?;
         Ok((Arc::new(request), position))
     }
 
     /// Tries until `give_up`. With `pauses_first`, the last watch ended as soon as it began.
-    pub async fn reopen(&self, start: &Start, give_up: Instant, pauses_first: bool) -> Result<Response<Plain>, Failure> {
+    pub async fn reopen(
+        &self,
+        start: &Start,
+        give_up: Instant,
+        pauses_first: bool,
+    ) -> Result<Response<Plain>, Failure> {
         let attempts = async {
             let mut pauses = pauses_first;
             loop {
@@ -113,10 +123,14 @@ impl WatchRequest {
                     sleep(PAUSE + random_part_of(PAUSE)).await;
                 }
                 let forwarder = self.forwarder.lock().upgrade();
-                let Some(forwarder) = forwarder.filter(|it| it.authenticated.has_server_up()) else { continue };
+                let Some(forwarder) = forwarder.filter(|it| it.authenticated.has_server_up()) else {
+                    continue;
+                };
                 forwarder.pace.turn().await;
                 // The attempt is boxed, since all the watches of a dead server wait at once.
-                if let Ok(Some(outcome)) = timeout(ATTEMPT_TIMEOUT, Box::pin(self.attempt(&forwarder, start))).await {
+                if let Ok(Some(outcome)) =
+                    timeout(ATTEMPT_TIMEOUT, Box::pin(self.attempt(&forwarder, start))).await
+                {
                     return outcome;
                 }
             }
@@ -129,7 +143,11 @@ impl WatchRequest {
     }
 
     /// Returns `None` if another attempt may fare better.
-    async fn attempt(&self, forwarder: &Forwarder, start: &Start) -> Option<Result<Response<Plain>, Failure>> {
+    async fn attempt(
+        &self,
+        forwarder: &Forwarder,
+        start: &Start,
+    ) -> Option<Result<Response<Plain>, Failure>> {
         let Some(http) = self.http(start).filter(|_| forwarder.resume_timeout.is_some()) else {
             return Some(Err(Failure::Over));
         };
@@ -141,9 +159,10 @@ impl WatchRequest {
         Some(match response.status() {
             StatusCode::OK => Ok(Plain::of(response)),
             StatusCode::GONE => Err(Failure::Expired),
-            StatusCode::FORBIDDEN => {
-                Err(Failure::Refused(Refusal::forbidden(&call.info, "the API server no longer allows the watch")))
-            }
+            StatusCode::FORBIDDEN => Err(Failure::Refused(Refusal::forbidden(
+                &call.info,
+                "the API server no longer allows the watch",
+            ))),
             status if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => return None,
             _ => Err(Failure::Over),
         })

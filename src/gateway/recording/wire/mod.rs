@@ -103,7 +103,11 @@ impl Wire {
     }
 
     /// Takes from `bytes` as far as the end of the next frame.
-    pub fn read_upstream(&mut self, bytes: &mut &[u8], sink: &mut impl FnMut(Event)) -> Result<(), Malformed> {
+    pub fn read_upstream(
+        &mut self,
+        bytes: &mut &[u8],
+        sink: &mut impl FnMut(Event),
+    ) -> Result<(), Malformed> {
         match self {
             Self::WebSocket(wire) => wire.read_upstream(bytes, sink),
             Self::Spdy(wire) => wire.read_upstream(bytes, sink),

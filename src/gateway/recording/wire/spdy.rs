@@ -99,10 +99,15 @@ impl Spdy {
         Ok(())
     }
 
-    pub fn read_upstream(&mut self, bytes: &mut &[u8], sink: &mut impl FnMut(Event)) -> Result<(), Malformed> {
+    pub fn read_upstream(
+        &mut self,
+        bytes: &mut &[u8],
+        sink: &mut impl FnMut(Event),
+    ) -> Result<(), Malformed> {
         match self.upstream.read(bytes)? {
             Some(Frame::Data { stream, piece, is_last }) => {
-                let channel = self.channel_of(stream).filter(|it| matches!(it, Channel::Stderr | Channel::Status));
+                let channel =
+                    self.channel_of(stream).filter(|it| matches!(it, Channel::Stderr | Channel::Status));
                 sink(Event::Data(channel.unwrap_or(Channel::Stdout), piece));
                 if is_last && channel == Some(Channel::Status) {
                     sink(Event::Finished);
@@ -153,7 +158,8 @@ fn inflated(inflater: &mut Decompress, compressed: &[u8]) -> Option<Vec<u8>> {
     let (start, mut block) = (inflater.total_in(), Vec::with_capacity(MAX_CONTROL_BYTES));
     let outcome = inflater.decompress_vec(compressed, &mut block, FlushDecompress::Sync);
     let Err(error) = outcome else {
-        let is_whole = inflater.total_in() - start == compressed.len() as u64 && block.len() < block.capacity();
+        let is_whole =
+            inflater.total_in() - start == compressed.len() as u64 && block.len() < block.capacity();
         return is_whole.then_some(block);
     };
     error.needs_dictionary()?;
@@ -200,7 +206,8 @@ pub fn dictionary() -> &'static [u8] {
         text/plain,text/javascript,publicprivatemax-age=gzip,deflate,sdchcharset=utf-8charset=iso-8859-1,\
         utf-,*,enq=0.";
     static DICTIONARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let words = WORDS.split('|').flat_map(|word| [0, 0, 0, word.len() as u8].into_iter().chain(word.bytes()));
+        let words =
+            WORDS.split('|').flat_map(|word| [0, 0, 0, word.len() as u8].into_iter().chain(word.bytes()));
         words.chain(TEXT.bytes()).collect()
     });
     &DICTIONARY

@@ -56,7 +56,11 @@ impl WebSocket {
         self.client.read(bytes, sink)
     }
 
-    pub fn read_upstream(&mut self, bytes: &mut &[u8], sink: &mut impl FnMut(Event)) -> Result<(), Malformed> {
+    pub fn read_upstream(
+        &mut self,
+        bytes: &mut &[u8],
+        sink: &mut impl FnMut(Event),
+    ) -> Result<(), Malformed> {
         let had_closed = self.upstream.has_closed;
         self.upstream.read(bytes, sink)?;
         if self.upstream.has_closed && !had_closed && !self.client.has_closed {
@@ -68,7 +72,9 @@ impl WebSocket {
     pub fn frame(&self, channel: Channel, data: &[u8]) -> Option<Vec<u8>> {
         let Side { header, message, is_base64, .. } = &self.upstream;
         (header.is_empty() && message.is_none()).then(|| match is_base64 {
-            true => frame(FINAL | TEXT, format!("{}{}", channel as u8, BASE64_STANDARD.encode(data)).as_bytes()),
+            true => {
+                frame(FINAL | TEXT, format!("{}{}", channel as u8, BASE64_STANDARD.encode(data)).as_bytes())
+            }
             false => frame(FINAL | BINARY, &[&[channel as u8], data].concat()),
         })
     }
@@ -124,7 +130,9 @@ impl Side {
             _ if remaining >> 63 != 0 => return Err(Malformed("a frame is too long")),
             (TEXT | BINARY, None) => self.message = Some(Message::default()),
             // The API server takes each frame for a message, so a fragment could be input under another name.
-            (CONTINUATION, Some(message)) if self.is_client && (self.is_base64 || message.number != Some(0)) => {
+            (CONTINUATION, Some(message))
+                if self.is_client && (self.is_base64 || message.number != Some(0)) =>
+            {
                 return Err(Malformed("only binary input may come in fragments"));
             }
             (CONTINUATION, Some(_)) => {}
