@@ -7,6 +7,7 @@ import secrets
 import socket
 import struct
 import time
+from functools import cache
 
 from . import shell_frames as frames
 from .identities import PODS
@@ -15,6 +16,8 @@ from .processes import LOOPBACK, PATIENCE, BenchError, Server
 from .shell_source import PROMPT
 
 WEBSOCKET, SPDY = "websocket", "SPDY/3.1"
+# Making a context takes longer than a handshake.
+_tls = cache(Lab.tls)
 
 
 class Shell:
@@ -43,7 +46,7 @@ class Shell:
             ]
         plain = socket.create_connection((LOOPBACK, server.port), PATIENCE)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket = lab.tls().wrap_socket(plain, server_hostname=LOOPBACK)
+        self._socket = _tls(lab).wrap_socket(plain, server_hostname=LOOPBACK)
         self._reader = self._socket.makefile("rb")
         self._socket.sendall("\r\n".join([*head, "", ""]).encode())
         if not (status := self._reader.readline()).startswith(b"HTTP/1.1 101"):
