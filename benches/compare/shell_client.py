@@ -16,7 +16,7 @@ from .processes import LOOPBACK, PATIENCE, BenchError, Server
 from .shell_source import PROMPT
 
 WEBSOCKET, SPDY = "websocket", "SPDY/3.1"
-# Making a context takes longer than a handshake.
+# Thousands of shells share one context.
 _tls = cache(Lab.tls)
 
 
