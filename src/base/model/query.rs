@@ -85,10 +85,10 @@ pub fn without_access_token(target: &str) -> Cow<'_, str> {
 }
 
 /// Makes a target fit to be logged or audited. Besides `access_token`, it hides an unhashed token that `oc
-/// logout` puts in the path, and the whole query of a sign-in, which holds codes.
+/// logout` puts in the path, the whole query of a sign-in, which holds codes, and what is sought in recordings.
 pub fn redacted(target: &str) -> Cow<'_, str> {
     let target = target.split('?').next().filter(|path| path.starts_with("/oauth/")).unwrap_or(target);
-    without_code(
+    without_secret_values(
         token_collection(target).map_or_else(
             || without_access_token(target),
             |collection| format!("{collection}/REDACTED").into(),
@@ -96,17 +96,28 @@ pub fn redacted(target: &str) -> Cow<'_, str> {
     )
 }
 
-/// A sign-in comes back to the console, at whatever path that has, with its code in the query.
-fn without_code(target: Cow<'_, str>) -> Cow<'_, str> {
-    const CODE: &str = "code=sha256";
-    match target.split_once('?').filter(|(_, query)| query.contains(CODE)) {
-        Some((path, query)) => {
-            let pairs =
-                query.split('&').map(|pair| if pair.starts_with(CODE) { "code=REDACTED" } else { pair });
-            format!("{path}?{}", pairs.collect::<Vec<_>>().join("&")).into()
+fn without_secret_values(target: Cow<'_, str>) -> Cow<'_, str> {
+    let Some((path, query)) = target.split_once('?') else { return target };
+    let replacement = |pair: &str| {
+        // A sign-in comes back to the console, at whatever path that has, with its code in the query.
+        if pair.starts_with("code=sha256") {
+            return Some("code=REDACTED");
         }
-        None => target,
+        let is_search = percent_decode_str(pair.split('=').next()?).eq("search".bytes());
+        (is_search && may_search_recordings(path)).then_some("search=REDACTED")
+    };
+    if query.split('&').all(|pair| replacement(pair).is_none()) {
+        return target;
     }
+    let pairs: Vec<&str> = query.split('&').map(|pair| replacement(pair).unwrap_or(pair)).collect();
+    format!("{path}?{}", pairs.join("&")).into()
+}
+
+/// People search recordings for leaked passwords. Any path outside the APIs may be the console's.
+fn may_search_recordings(path: &str) -> bool {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let has = |wanted: &str| path.split('/').any(|segment| segment == wanted);
+    has("recordings") || !(has("api") || has("apis"))
 }
 
 /// Says whether [`redacted`] hides a token in this target's path. Nothing that names the object may then be
@@ -148,6 +159,22 @@ mod tests {
     fn a_code_is_hidden_wherever_it_stands_in_the_query() {
         assert_eq!(redacted("/console/?code=sha256~a&state=b"), "/console/?code=REDACTED&state=b");
         assert_eq!(redacted("/console/?x=1&code=sha256%7Ea"), "/console/?x=1&code=REDACTED");
+    }
+
+    #[test]
+    fn what_is_sought_in_recordings_is_hidden() {
+        for path in
+            ["/clusters/a/apis/access.propylon.internal/v1/r%65cordings", "/console/recordings", "/ui/"]
+        {
+            for pair in ["search=S", "%73earch=S%zz;S"] {
+                assert_eq!(
+                    redacted(&format!("{path}?a=1&{pair}&b")),
+                    format!("{path}?a=1&search=REDACTED&b")
+                );
+            }
+        }
+        let proxied = "/api/v1/namespaces/a/services/b/proxy/?search=kept";
+        assert_eq!(redacted(proxied), proxied);
     }
 
     #[test]

@@ -7,9 +7,8 @@ use super::Failure;
 use super::archive::{time_cell, time_or_age, user_cell, with_query};
 use super::print::{self, cell};
 use super::remote::{Options, Output, Remote, path_of};
-use crate::base::model::explanation::{GROUP, VERSION};
+use crate::base::model::explanation::{ACTIVITIES, GROUP, VERSION};
 
-pub const ACTIVITIES: &str = "activities";
 const HEADINGS: [&str; 10] =
     ["Time", "User", "Cluster", "Type", "Verb", "Resource", "Namespace", "Name", "Outcome", "Detail"];
 

@@ -212,8 +212,8 @@ impl Access {
     /// The answers show the cluster's bindings, so the cluster must grant the right too.
     async fn check_may_review(&self, request: &ResourceRequest) -> Result<(), Refusal> {
         let permission = review_permission();
-        let question = Question::new(&request.subject, &permission).with(UpstreamCheck::UnlessMirrored);
-        self.authorizer.require(Question { impersonator: request.impersonator(), ..question }).await.map(drop)
+        let question = request.question(&permission).with(UpstreamCheck::UnlessMirrored);
+        self.authorizer.require(question).await.map(drop)
     }
 
     async fn scan<T: Send + 'static>(

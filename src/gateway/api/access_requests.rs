@@ -79,11 +79,7 @@ impl Shared {
 
     /// Says whether a role lets the caller read what is not theirs. In doubt they still see their own.
     async fn sees_all(&self, request: &ResourceRequest) -> bool {
-        let question = Question {
-            needs_grant: true,
-            impersonator: request.impersonator(),
-            ..Question::new(&request.subject, &request.info)
-        };
+        let question = Question { needs_grant: true, ..request.question(&request.info) };
         self.authorizer.require(question).await.is_ok()
     }
 }

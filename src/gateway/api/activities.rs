@@ -125,13 +125,14 @@ impl Activities {
             Some(archive) => events::summary(archive, scope).await?,
             None => Default::default(),
         };
-        summary.warnings.into_iter().for_each(|warning| request.warn(warning));
+        summary.warnings.iter().for_each(|warning| request.warn(warning.clone()));
         Ok(json!({
             "apiVersion": DESCRIPTION.api_version(),
             "kind": "ActivitySummary",
             "used": summary.used,
             "groups": summary.groups,
             "events": summary.events,
+            "warnings": summary.warnings,
         }))
     }
 }

@@ -12,7 +12,7 @@ use crate::base::model::stored::PROJECT_GROUP;
 use crate::base::model::{Refusal, Witness};
 use crate::cluster::{Index, Namespace};
 use crate::policy::rbac::get_namespace;
-use crate::policy::{Authorizer, Question, UpstreamCheck};
+use crate::policy::{Authorizer, UpstreamCheck};
 
 pub static PROJECTS: Description = Description {
     group: PROJECT_GROUP,
@@ -68,8 +68,7 @@ impl Resource for Projects {
     async fn get(&self, request: &ResourceRequest) -> Result<Value, Refusal> {
         let name = &request.info.name;
         let permission = get_namespace(name);
-        let question = Question::new(&request.subject, &permission).with(UpstreamCheck::UnlessMirrored);
-        let question = Question { impersonator: request.impersonator(), ..question };
+        let question = request.question(&permission).with(UpstreamCheck::UnlessMirrored);
         if let Err(refusal) = self.authorizer.require(question).await {
             let forbidden = Refusal::not_authorized(&request.subject, &request.info, "");
             return Err(if refusal.is_doubt() { refusal } else { forbidden });

@@ -32,6 +32,8 @@ use crate::policy::Authorizer;
 
 const SEARCH_TIME: Duration = Duration::from_secs(20);
 const SEARCHED_AT_ONCE: usize = 4;
+/// The audit event of a search names at most this many of the recordings that it showed.
+const MAX_AUDITED_NAMES: usize = 100;
 const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
 /// A client that takes nothing for this long loses its turn.
 const STALL: Duration = Duration::from_secs(60);
@@ -94,6 +96,17 @@ impl Recordings {
         withheld.map_or(Ok(()), |why| Err(Refusal::forbidden(&request.info, why)))
     }
 
+    /// A command may hold a secret just as the output may, so a guardrail withholds both.
+    fn shown(&self, request: &ResourceRequest, recording: &Recording) -> Value {
+        let mut shown = object(recording);
+        if self.authorizer.withholds_recording(request.question(&request.info), &recording.spec).is_some()
+            && let Some(spec) = shown["spec"].as_object_mut()
+        {
+            spec.remove("command");
+        }
+        shown
+    }
+
     async fn search_one(
         &self,
         request: &ResourceRequest,
@@ -152,6 +165,9 @@ impl Recordings {
                 }
             }
         }
+        let names = objects.iter().filter_map(|it| it["metadata"]["name"].as_str()).take(MAX_AUDITED_NAMES);
+        request.record.annotate("recordings-found", names.collect::<Vec<_>>().join(","));
+        request.record.annotate("recordings-found-count", objects.len().to_string());
         if let Some(time) = stopped_at {
             request.warn(format!(
                 "the search stopped after {SEARCH_TIME:?}, at recordings from {time}; narrow it with since, until, \
@@ -233,14 +249,15 @@ impl Resource for Recordings {
         }
         let mut objects: Vec<Value> = match &sought {
             Some(sought) => self.search_all(request, &catalogue.archive, &listing.recordings, sought).await?,
-            None => listing.recordings.iter().map(object).collect(),
+            None => listing.recordings.iter().map(|it| self.shown(request, it)).collect(),
         };
         objects.reverse();
         Ok(objects)
     }
 
     async fn get(&self, request: &ResourceRequest) -> Result<Value, Refusal> {
-        Ok(object(&self.named(request).await?.1))
+        let (_, recording) = self.named(request).await?;
+        Ok(self.shown(request, &recording))
     }
 }
 

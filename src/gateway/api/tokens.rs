@@ -114,11 +114,7 @@ impl Resource for StoredTokens {
         let token = self.find(request).await?;
         // The built-in policy lets anyone this far, for `oc logout`.
         if !self.is_own && token.as_ref().is_none_or(|token| token.user_name != request.subject.name) {
-            let question = Question {
-                needs_grant: true,
-                impersonator: request.impersonator(),
-                ..Question::new(&request.subject, &request.info)
-            };
+            let question = Question { needs_grant: true, ..request.question(&request.info) };
             self.authorizer.require(question).await?;
         }
         let token = token.ok_or_else(|| self.description().not_found(&request.info.name))?;

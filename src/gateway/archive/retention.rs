@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::events::{is_events_name, is_index_name};
 use super::objects::{Archive, ArchiveError};
 use super::recordings::format::{ENTRIES, SEGMENTS, WRITERS, entry_path, segments_folder, started};
-use super::recordings::{Heartbeats, Recording, SILENCE, days, delete_all};
+use super::recordings::{Heartbeats, Recording, SILENCE, days, delete_all, segments_in};
 use crate::base::model::recording::Phase;
 
 /// Only these are swept, since the archive's place may hold other things. Entries go before their segments, and
@@ -86,9 +87,19 @@ async fn sweep_segments(archive: &Archive, folder: &str, cutoff: Timestamp) -> R
 
 async fn delete_older(archive: &Archive, folder: &str, cutoff: Timestamp) -> Result<(), ArchiveError> {
     let listed = archive.list(folder).await?;
-    let paths: Vec<String> =
-        listed.iter().filter(|it| it.modified < cutoff).map(|it| format!("{folder}/{}", it.name)).collect();
+    let old = listed.iter().filter(|it| it.modified < cutoff && is_own(folder, &it.name));
+    let paths: Vec<String> = old.map(|it| format!("{folder}/{}", it.name)).collect();
     delete_all(archive, &paths).await
+}
+
+/// Others who share the bucket may have folders of the same names, so only names of our own form are deleted.
+fn is_own(folder: &str, name: &str) -> bool {
+    match folder.split('/').next().unwrap_or_default() {
+        SEGMENTS => segments_in(name).is_some(),
+        WRITERS => name.len() == 36 && uuid::Uuid::try_parse(name).is_ok(),
+        "index" => is_index_name(name),
+        _ => is_events_name(name),
+    }
 }
 
 #[cfg(test)]
@@ -104,18 +115,25 @@ mod tests {
         };
         let (old, long, orphan) =
             (write("", Some(99)).await, write("", Some(1)).await, write("", Some(1)).await);
+        let [alive, dead] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
         let (running, cut, cut_lately) =
-            (write("alive", None).await, write("dead", None).await, write("", None).await);
+            (write(&alive, None).await, write(&dead, None).await, write("", None).await);
         store.archive.delete(&entry_path(&orphan)).await.unwrap();
         let day = |hours| hours_ago(hours).strftime("day=%Y-%m-%d").to_string();
+        let own = |hash: u8| format!("000001-000002-{hash:024x}");
         let others = [
-            ("writers/alive".to_owned(), 0, true),
-            ("writers/dead".to_owned(), 99, false),
-            (format!("events/{}/a", day(100)), 0, false),
-            (format!("index/{}/a", day(100)), 0, false),
-            (format!("events/{}/old", day(48)), 49, false),
-            (format!("events/{}/new", day(48)), 47, true),
-            (format!("events/{}/a", day(0)), 0, true),
+            (format!("writers/{alive}"), 0, true),
+            (format!("writers/{dead}"), 99, false),
+            (format!("events/{}/{}.json.gz", day(100), own(0)), 0, false),
+            (format!("index/{}/{}-part.json", day(100), own(0)), 0, false),
+            (format!("events/{}/{}-part.json.gz", day(48), own(1)), 49, false),
+            (format!("events/{}/{}.json.gz", day(48), own(2)), 47, true),
+            (format!("events/{}/{}.json.gz", day(0), own(0)), 0, true),
+            ("writers/tolstoy".to_owned(), 100, true),
+            (format!("events/{}/000001-000002-clicks.json.gz", day(100)), 100, true),
+            (format!("index/{}/a-part.json", day(100)), 100, true),
+            (format!("recordings/{}/a.json", day(100)), 100, true),
+            (format!("segments/{}/20200101-120000-0123456789ab/notes.jsonl", day(100)), 100, true),
             ("events/notes/a".to_owned(), 100, true),
             (format!("backups/{}/a", day(100)), 100, true),
         ];

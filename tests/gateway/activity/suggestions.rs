@@ -32,6 +32,10 @@ fn a_suggested_role_allows_the_same_calls_and_no_others() {
 
     let suggest = format!("suggest-role --user {user} --since 7d");
     assert_mentions(&auditor.propylon(&suggest, 1), &["made no allowed request"]);
+    // What an administrator does as the user is not the user's need.
+    let root = gateway.client(&Credential::user("root", &["system:masters"])).acting_as(Some(user.as_str()));
+    let list_secrets = format!("/api/v1/namespaces/{here}/secrets");
+    until("the gateway knows of the grant", || root.get(&list_secrets).status() == 200);
     let calls = [
         "auth whoami".to_owned(),
         format!("get namespace {here}"),
@@ -52,6 +56,7 @@ fn a_suggested_role_allows_the_same_calls_and_no_others() {
         let yaml = auditor.spawn_propylon(&suggest).wait().stdout;
         ["\n  resources: [\"pods/exec\"]", "/metrics/slis"].iter().all(|it| yaml.contains(it)).then_some(yaml)
     });
+    assert_mentions(&yaml, &["# Note: left out are requests that someone made as this user, with --as: 1."]);
     let binding = format!("ClusterRoleBinding {}", broad.rsplit('/').next().unwrap());
     let secrets =
         r#"verbs ["get", "list", "create", "patch", "delete"], apiGroups [""], resources ["secrets"]"#;

@@ -65,6 +65,7 @@ fn a_shell_is_found_by_search_and_on_the_timeline_and_played_by_those_who_may() 
     browser.then(json!({"fill": {"search": "NEEDLE"}, "keys": ["Enter"]}));
     assert!(!browser.shows("the needle").contains("Exit 127"));
     assert_eq!(browser.evaluate(HAS_PLAYER), false);
+    assert_eq!(browser.evaluate("location.href.includes('NEEDLE')"), false);
     browser.click("the needle").holds(&format!("{LINES}.includes('the needle')"));
     assert!(browser.url.contains("&at="), "{}", browser.url);
     assert_plays(browser.click("Play"));

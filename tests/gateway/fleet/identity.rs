@@ -141,7 +141,12 @@ fn people_hold_across_the_fleet_and_only_the_home_cluster_governs_them() {
         &[rule("*", "access.propylon.internal", "*"), rule("*", "user.openshift.io", "*")],
     );
     let issuer = Issuer::start("ES256");
-    let fleet = Fleet::start(&[&ann, &boss, &keeper], json!({"authentication": {"jwt": [issuer.entry()]}}));
+    let patch = json!({
+        "authentication": {"jwt": [issuer.entry()]},
+        "archive": {"folder": Folder::new("archive").0},
+        "audit": {"archive": true, "policyFile": audit_policy("Metadata", &[])},
+    });
+    let fleet = Fleet::start(&[&ann, &boss, &keeper], patch);
     let site = &fleet.site;
     let [as_ann, as_boss, as_keeper] = [&ann, &boss, &keeper].map(|user| site.bearer(&site.sign_in(user)));
     let sees = |client: &Client, cluster: &str| column(client, &own(cluster, "clusters"), "/metadata/name");
@@ -250,6 +255,27 @@ fn narrowed_tokens(fleet: &Fleet, [ann, keeper]: [&Client; 2], namespace: &str) 
     ask(&creator, &robots, &["prod"]).refused(403);
     let robot = holder(ask(&creator, &robots, &[]), "home");
     assert_eq!(BOTH.map(|cluster| robot.get(&own(cluster, "clusters")).status()), [200, 403]);
+
+    // The archive has both clusters' past, and a token for one is shown only that one's.
+    let now = jiff::Timestamp::now();
+    let archive = std::path::Path::new(fleet.site.plan.config["archive"]["folder"].as_str().unwrap());
+    let folder = archive.join(now.strftime("recordings/day=%Y-%m-%d").to_string());
+    std::fs::create_dir_all(&folder).unwrap();
+    let names = [0, 1].map(|index| format!("{}-{index:012}", now.strftime("%Y%m%d-%H%M%S")));
+    for (name, cluster) in names.iter().zip(BOTH) {
+        let stored = json!({"spec": {"cluster": cluster, "started": now.to_string()}});
+        std::fs::write(folder.join(format!("{name}.json")), stored.to_string()).unwrap();
+    }
+    let prods = own("home", &format!("recordings/{}", names[1]));
+    assert_eq!([keeper, &creator].map(|client| client.get(&prods).status()), [200, 404]);
+    for list in ["recordings", "activities?reads=true&order=newest"] {
+        let seen = |client: &Client| {
+            let clusters = column(client, &own("home", list), "/spec/cluster");
+            BOTH.map(|cluster| clusters.contains(&json!(cluster)))
+        };
+        until(&format!("{list} has both clusters"), || seen(keeper) == [true, true]);
+        assert_eq!(seen(&creator), [true, false], "{list}");
+    }
 }
 
 #[test]

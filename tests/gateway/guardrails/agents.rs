@@ -76,6 +76,8 @@ fn an_agent_reads_as_its_owner_within_limits_and_is_named_everywhere(mode: Mode)
         (Method::POST, format!("{OWN_API}/robottokens/ci"), "mint"),
         (Method::POST, "/apis/certificates.k8s.io/v1/certificatesigningrequests".to_owned(), "mint"),
         (Method::GET, "/apis/oauth.openshift.io/v1/oauthclients".to_owned(), "read stored credentials"),
+        (Method::GET, format!("{OWN_API}/recordings"), "read recordings"),
+        (Method::GET, format!("{OWN_API}/recordings/any?format=asciicast"), "read recordings"),
     ] {
         for agent in [&reader, &writer] {
             let why = agent.request(method.clone(), &path).send().refused_by_gateway(403);

@@ -18,7 +18,9 @@ fn parsed(text: &str) -> Value {
 #[ignore = "needs a control plane and asciinema"]
 fn a_recording_is_played_and_searched_by_those_who_may_and_that_is_audited() {
     let (audit, auditing) = AuditLog::at_level("None", &[]);
-    let stage = Stage::new(auditing);
+    let guardrail =
+        json!({"name": "no-secrets", "match": {"groups": ["contractors"], "resources": ["secrets"]}});
+    let stage = Stage::new(patched(auditing, json!({"guardrails": [guardrail]})));
     let [recording, other] = [SHOWN, "nothing of note\n"].map(|text| {
         let (pod, mut shell) = stage.shell(&format!("print {}", hex(text)));
         shell.ending();
@@ -50,6 +52,16 @@ fn a_recording_is_played_and_searched_by_those_who_may_and_that_is_audited() {
     assert!(stage.gateway.client(&stage.root).delete(&one).status() >= 400);
     for wrong in ["20200101-120000-0123456789ab", "no-recording"] {
         client.get(&format!("{all}/{wrong}?format=asciicast")).send().refused(404);
+    }
+
+    // Whom a guardrail keeps from Secrets learns that the shell ran, but not what it ran or showed.
+    let contractor = stage.gateway.client(&Credential::user(&auditor, &["contractors"]));
+    let why = contractor.get(&format!("{one}?format=asciicast")).send().refused_by_gateway(403);
+    assert_mentions(&why, &["no-secrets"]);
+    for path in [one.clone(), all.clone(), format!("{all}?search=print")] {
+        let [open, guarded] = [&client, &contractor].map(|it| it.get(&path).send().ok().text());
+        assert!(open.contains(&hex(SHOWN)) && !guarded.contains(&hex(SHOWN)), "{path}: {guarded}");
+        assert_eq!(guarded.contains(name), !path.contains("search"), "{path}: {guarded}");
     }
 
     let file = reader.propylon(&format!("recordings get {name}"), 0);
@@ -90,6 +102,13 @@ fn a_recording_is_played_and_searched_by_those_who_may_and_that_is_audited() {
             events.iter().any(|event| event["annotations"]["audit.propylon.internal/recording-read"] == kind)
         });
     }
+    until("a search's event names what it found", || {
+        audit.events(&auditor).iter().map(|event| &event["annotations"]).any(|notes| {
+            notes["audit.propylon.internal/recordings-found"] == name
+                && notes["audit.propylon.internal/recordings-found-count"] == "1"
+        })
+    });
+    assert!(audit.text().contains("search=REDACTED") && !audit.text().contains("Y2xpcA"));
 }
 
 #[test]

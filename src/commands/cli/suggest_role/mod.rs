@@ -10,12 +10,11 @@ use clap::builder::NonEmptyStringValueParser;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::activity::ACTIVITIES;
 use super::archive::{time_or_age, with_query};
 use super::cluster::{self, Cluster};
 use super::remote::{Options, Output, Remote, path_of, printable};
 use super::{Failure, all_clusters, print};
-use crate::base::model::explanation::{EXPLANATIONS, Explanation, GROUP, Question, Spec};
+use crate::base::model::explanation::{ACTIVITIES, EXPLANATIONS, Explanation, GROUP, Question, Spec};
 use crate::base::model::rbac::null_as_default;
 use crate::base::model::{RequestInfo, User, names};
 use crate::policy::fleet::belongs_to_fleet;
@@ -41,6 +40,8 @@ struct Summary {
     used: Vec<Used>,
     #[serde(default, deserialize_with = "null_as_default")]
     groups: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    warnings: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -104,6 +105,7 @@ pub async fn run(SuggestRole { user, since, cluster, options }: SuggestRole) -> 
 
     let mut notes = vec![format!("These are the least rights for what {user} did {scope}.")];
     notes.extend((!others.is_empty()).then(|| format!("Besides, {elsewhere}.")));
+    notes.extend(summary.warnings.iter().map(|warning| format!("Note: {warning}.")));
     let held =
         rights_of(&remote, cluster, User { name: user.clone(), groups: summary.groups, ..User::default() });
     let held = held.await.inspect_err(|failure| {

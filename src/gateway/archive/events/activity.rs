@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::event::{Event, first_of};
+use crate::base::model::RequestInfo;
 use crate::base::model::explanation::{EXPLANATIONS, GROUP, SUBJECT_LISTS};
-use crate::base::model::{RequestInfo, query};
 
 const ALLOWED: &str = "Allowed";
 const REFUSED: &str = "Refused";
@@ -46,6 +46,8 @@ impl<'e> Activity<'e> {
     pub fn kind(&self) -> Type {
         let (notes, info) = (&self.event.annotations, &self.info);
         let is_oauth = info.path.starts_with("/oauth/");
+        // A shell by way of the kubelet's own API is such a tunnel, and its verb is `get`.
+        let is_proxied_tunnel = info.is_proxied() && self.event.response_status.code == 101;
         if !notes.transition.is_empty() {
             Type::AccessRequest
         } else if is_oauth && !(notes.sign_in.is_empty() && notes.token.is_empty()) {
@@ -55,7 +57,7 @@ impl<'e> Activity<'e> {
             Type::Read
         } else if self.outcome == REFUSED {
             Type::Refusal
-        } else if info.opens_tunnel_to_pod() || !notes.recording.is_empty() {
+        } else if info.opens_tunnel_to_pod() || is_proxied_tunnel || !notes.recording.is_empty() {
             Type::Shell
         } else if READ_VERBS.contains(&&*info.verb) || is_question(info) {
             Type::Read
@@ -95,9 +97,9 @@ impl<'e> Activity<'e> {
         spec
     }
 
+    /// No write is called a dry run: a body, a proxy or an overlong query can each make `dryRun` count for nothing.
     fn message(&self) -> String {
         let (notes, status) = (&self.event.annotations, &self.event.response_status);
-        let is_dry_run = self.event.uri.split_once('?').is_some_and(|(_, rest)| query::is_dry_run(rest));
         match (self.kind(), notes.sign_in.as_str()) {
             (Type::AccessRequest, _) => {
                 let step = format!("{}: {} for {}", notes.transition, notes.offer, notes.requester);
@@ -110,7 +112,6 @@ impl<'e> Activity<'e> {
             _ if status.code == 0 => "the client left before the reply".to_owned(),
             // The client is told no more than "Unauthorized".
             _ if status.code == 401 => first_of(&notes.cause, &status.message).to_owned(),
-            (Type::Write, _) if is_dry_run && self.outcome == ALLOWED => "dry run".to_owned(),
             _ => first_of(&status.message, &notes.cause).to_owned(),
         }
     }

@@ -17,12 +17,13 @@ pub struct Event<'l> {
     #[serde(borrow)]
     stage: Cow<'l, str>,
     #[serde(borrow, rename = "requestURI")]
-    pub uri: Cow<'l, str>,
+    uri: Cow<'l, str>,
     #[serde(borrow)]
     pub verb: Cow<'l, str>,
     #[serde(borrow)]
     pub user: Caller<'l>,
     pub impersonated_user: Impersonated,
+    pub authentication_metadata: Authentication,
     #[serde(rename = "sourceIPs")]
     pub sources: Vec<String>,
     #[serde(borrow)]
@@ -48,6 +49,12 @@ pub struct Caller<'l> {
 pub struct Impersonated {
     pub username: String,
     pub groups: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Authentication {
+    pub impersonation_constraint: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -82,6 +89,8 @@ pub struct Annotations {
     pub cluster: String,
     #[serde(rename = "audit.propylon.internal/agent")]
     pub agent: String,
+    #[serde(rename = "audit.propylon.internal/access-request")]
+    pub access_request: String,
     #[serde(rename = "audit.propylon.internal/refused")]
     pub refused: String,
     #[serde(rename = "audit.propylon.internal/cause")]
@@ -119,12 +128,7 @@ impl<'l> Event<'l> {
     pub fn info(&self) -> RequestInfo {
         let verb = self.verb.to_string().into();
         let Some(object) = &self.object_ref else {
-            let path = percent_decode_str(self.uri.split('?').next().unwrap_or_default());
-            return RequestInfo {
-                verb,
-                path: path.decode_utf8_lossy().into_owned(),
-                ..RequestInfo::default()
-            };
+            return RequestInfo { verb, path: self.path().into_owned(), ..RequestInfo::default() };
         };
         RequestInfo {
             verb,
@@ -132,6 +136,22 @@ impl<'l> Event<'l> {
             namespace: object.namespace.to_string(),
             name: object.name.to_string(),
             ..RequestInfo::resource("", &object.api_group, &object.resource)
+        }
+    }
+
+    fn path(&self) -> Cow<'_, str> {
+        percent_decode_str(self.uri.split('?').next().unwrap_or_default()).decode_utf8_lossy()
+    }
+
+    /// Says whether the path itself names an object. `objectRef` may have taken its name from the body.
+    pub fn has_name_in_path(&self) -> bool {
+        let path = self.path();
+        let segments: Vec<&str> = path.trim_matches('/').split('/').take(10).collect();
+        let (["clusters", _, rest @ ..] | rest) = &segments[..];
+        let (["apis", _, _, rest @ ..] | [_, _, rest @ ..] | rest) = rest;
+        match rest {
+            ["namespaces", _, _] => false,
+            _ => rest.len() > 1,
         }
     }
 

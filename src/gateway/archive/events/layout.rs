@@ -48,9 +48,12 @@ impl Object {
             (second < DAY_SECONDS).then_some(day + second)
         };
         let pieces: Vec<_> = name.trim_end_matches(SUFFIX).split('-').collect();
+        let is_hash = |hash: &str| hash.len() == 24 && hash.bytes().all(|it| it.is_ascii_hexdigit());
         let known = match pieces[..] {
-            [from, to, _] => second(from).zip(second(to)).map(|span| (Kind::Batch, span)),
-            [from, to, _, "part"] => second(from).zip(second(to)).map(|span| (Kind::Part, span)),
+            [from, to, hash] if is_hash(hash) => second(from).zip(second(to)).map(|span| (Kind::Batch, span)),
+            [from, to, hash, "part"] if is_hash(hash) => {
+                second(from).zip(second(to)).map(|span| (Kind::Part, span))
+            }
             _ => None,
         };
         let (kind, (first, last)) = known.unwrap_or((Kind::Foreign, (day, day + DAY_SECONDS - 1)));
@@ -64,6 +67,15 @@ impl Object {
     pub fn index_path(&self) -> String {
         format!("{}/{}", folder("index", self.first), self.name.trim_end_matches(".gz"))
     }
+}
+
+/// Says whether the gateway gives such a name to a batch or a part.
+pub fn is_events_name(name: &str) -> bool {
+    name.ends_with(SUFFIX) && Object::listed(0, name.to_owned(), 0).kind != Kind::Foreign
+}
+
+pub fn is_index_name(name: &str) -> bool {
+    name.ends_with("-part.json") && is_events_name(&format!("{name}.gz"))
 }
 
 fn formatted(second: i64, format: &str) -> String {

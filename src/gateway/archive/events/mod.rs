@@ -24,6 +24,7 @@ use event::Event;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use layout::{DAY_SECONDS, Kind, Object};
+pub use layout::{is_events_name, is_index_name};
 pub use merging::keep_merging;
 #[cfg(any(test, feature = "internals"))]
 pub use merging::merge;

@@ -1,6 +1,7 @@
 //! A summary lists the distinct rights that one user's requests took, as RBAC saw them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,13 +18,19 @@ use crate::gateway::archive::Archive;
 /// This is less than a request's default timeout, so that the caller hears the remedy.
 const PATIENCE: Duration = Duration::from_secs(50);
 const MAX_NAMED_ROWS: usize = 20_000;
+/// Dropping names takes a pass over all rows, so at least this many are added between two passes.
+const ROWS_BETWEEN_PASSES: usize = 2000;
 const MAX_ROWS: usize = 40_000;
 /// The text of one row is at most this long. Nothing that exists has a longer name.
 const MAX_ROW_BYTES: usize = 1024;
 /// Two copies of an event are read at about the same time, so only recent IDs are kept to tell them.
 const RECENT_IDS: usize = 900_000;
 
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+const BORROWED: &str = "made while an access request was in force";
+const BY_OTHERS: &str = "that someone made as this user, with --as";
+const CONSTRAINED: &str = "made by constrained impersonation, which the verb impersonate would widen";
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Right {
     cluster: String,
@@ -33,6 +40,12 @@ struct Right {
     namespace: String,
     name: String,
     path: String,
+}
+
+impl Right {
+    fn for_any_name(&self) -> Self {
+        Self { name: String::new(), ..self.clone() }
+    }
 }
 
 #[derive(Serialize)]
@@ -58,7 +71,11 @@ struct Tally {
     events: u64,
     /// This is the time of the user's newest request, with its groups in JSON.
     newest: (Timestamp, String),
-    drops_names: bool,
+    /// These rights were used on too many objects to name them.
+    nameless: BTreeSet<Right>,
+    next_pass: usize,
+    /// This counts the requests that show no lasting right of the user's own, by the reason.
+    left_out: BTreeMap<&'static str, u64>,
     drops_rows: bool,
     hasher: RandomState,
     seen: [HashSet<u64>; 2],
@@ -76,26 +93,45 @@ impl Tally {
 
     fn count(&mut self, cluster: &str, info: RequestInfo) {
         let resource = info.full_resource().into_owned();
-        // A right to impersonate that names nobody would cover everybody.
-        let keeps_name = !self.drops_names || info.verb == "impersonate";
         let RequestInfo { verb, api_group, namespace, name, path, .. } = info;
-        let name = if keeps_name { name } else { String::new() };
         let size = verb.len() + api_group.len() + resource.len() + namespace.len() + name.len() + path.len();
         let (cluster, verb) = (cluster.to_owned(), verb.into_owned());
-        let right = Right { cluster, verb, api_group, resource, namespace, name, path };
+        let mut right = Right { cluster, verb, api_group, resource, namespace, name: String::new(), path };
+        if !self.nameless.contains(&right) {
+            right.name = name;
+        }
         if size > MAX_ROW_BYTES || (self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&right)) {
             self.drops_rows = true;
             return;
         }
         *self.rows.entry(right).or_default() += 1;
-        if !self.drops_names && self.rows.len() > MAX_NAMED_ROWS {
-            self.drops_names = true;
-            for (mut right, count) in std::mem::take(&mut self.rows) {
-                if right.verb != "impersonate" {
-                    right.name = String::new();
-                }
-                *self.rows.entry(right).or_default() += count;
+        if self.rows.len() > MAX_NAMED_ROWS.max(self.next_pass) {
+            self.drop_names();
+            self.next_pass = self.rows.len() + ROWS_BETWEEN_PASSES;
+        }
+    }
+
+    /// Takes the names from the rights that have most, until there is room again.
+    fn drop_names(&mut self) {
+        let mut sizes = BTreeMap::<Right, usize>::new();
+        // A right to impersonate that names nobody would cover everybody.
+        for right in self.rows.keys().filter(|it| !it.name.is_empty() && it.verb != "impersonate") {
+            *sizes.entry(right.for_any_name()).or_default() += 1;
+        }
+        let mut sizes = Vec::from_iter(sizes);
+        sizes.sort_by_key(|(_, size)| Reverse(*size));
+        let mut left = self.rows.len();
+        for (right, size) in sizes {
+            if size < 2 || left + ROWS_BETWEEN_PASSES <= MAX_NAMED_ROWS {
+                break;
             }
+            left -= size - 1;
+            self.nameless.insert(right);
+        }
+        for (right, count) in std::mem::take(&mut self.rows) {
+            let wider = right.for_any_name();
+            let right = if self.nameless.contains(&wider) { wider } else { right };
+            *self.rows.entry(right).or_default() += count;
         }
     }
 }
@@ -106,30 +142,45 @@ impl Collector for Tally {
     }
 
     fn collect(&mut self, _place: i64, cluster: &str, event: &Event<'_>) {
-        let mut rights = Vec::new();
-        if event.subject() == self.user && event.annotations.decision == "allow" {
-            let mut info = event.info();
-            // An event names what was created, but RBAC does not see that name.
-            // It does see the name that a list or a watch selects.
-            if info.verb == "deletecollection" || (info.verb == "create" && info.subresource.is_empty()) {
-                info.name.clear();
-            }
-            rights.push(info);
+        let (is_caller, target) = (event.user.username == self.user, &event.impersonated_user);
+        let is_allowed = event.annotations.decision == "allow";
+        let took_a_right = if is_caller {
+            is_allowed || !target.username.is_empty()
+        } else {
+            is_allowed && target.username == self.user
+        };
+        // The API server may refuse what the gateway let through.
+        let was_refused = matches!(event.response_status.code, 401 | 403 | 405);
+        if !took_a_right || was_refused || !self.is_new(&event.id) {
+            return;
         }
-        if event.actor() == self.user && !event.impersonated_user.username.is_empty() {
-            rights.extend(to_impersonate(&event.impersonated_user));
+        let reasons = [
+            (!is_caller, BY_OTHERS),
+            (!event.annotations.access_request.is_empty(), BORROWED),
+            (!event.authentication_metadata.impersonation_constraint.is_empty(), CONSTRAINED),
+        ];
+        if let Some((_, reason)) = reasons.into_iter().find(|(holds, _)| *holds) {
+            *self.left_out.entry(reason).or_default() += 1;
+            return;
         }
-        if !rights.is_empty() && self.is_new(&event.id) {
-            self.events += 1;
-            if let Some(groups) = event.user.groups
-                && event.user.username == self.user
-                && event.time() > self.newest.0
-            {
-                self.newest = (event.time(), groups.get().to_owned());
-            }
-            rights.into_iter().for_each(|info| self.count(cluster, info));
+        self.events += 1;
+        if let Some(groups) = event.user.groups
+            && event.time() > self.newest.0
+        {
+            self.newest = (event.time(), groups.get().to_owned());
         }
+        let rights = if target.username.is_empty() { vec![as_judged(event)] } else { to_impersonate(target) };
+        rights.into_iter().for_each(|info| self.count(cluster, info));
     }
+}
+
+/// An event names what was created, but RBAC sees only a name in the path, or one that a list or a watch selects.
+fn as_judged(event: &Event<'_>) -> RequestInfo {
+    let mut info = event.info();
+    if info.verb == "deletecollection" || (info.verb == "create" && !event.has_name_in_path()) {
+        info.name.clear();
+    }
+    info
 }
 
 /// The groups that impersonation adds by itself take no right.
@@ -157,8 +208,17 @@ pub async fn summary(archive: &Arc<Archive>, scope: Scope) -> Result<Summary, Ev
     if stopped_at.is_some() {
         return Err(EventsError::TooMany);
     }
-    if tally.drops_names {
-        warnings.push(format!("the names of objects are left out, since there are over {MAX_NAMED_ROWS}"));
+    warnings
+        .extend(tally.left_out.iter().map(|(why, count)| format!("left out are requests {why}: {count}")));
+    if !tally.nameless.is_empty() {
+        let shown = |it: &Right| format!("{} {} in {:?}", it.verb, it.resource, it.namespace);
+        let some: Vec<_> = tally.nameless.iter().take(5).map(shown).collect();
+        warnings.push(format!(
+            "over {MAX_NAMED_ROWS} objects were used, so the rights with the most names cover any name: {} in \
+             all, such as {}",
+            tally.nameless.len(),
+            some.join(", ")
+        ));
     }
     if tally.drops_rows {
         warnings.push("some requests are left out, since they are too varied or too long".to_owned());

@@ -175,9 +175,64 @@ async fn an_event_is_found_once_under_each_of_its_people_and_damage_is_named() {
         ]
     );
 
-    let damaged = "events/day=2026-01-01/000001-000002-abc.json.gz";
+    let damaged = "events/day=2026-01-01/000001-000002-0123456789abcdef01234567.json.gz";
     archive.put(damaged, "not gzip".into()).await.unwrap();
     merge(&archive, 0, LATER).await.unwrap();
     let page = timeline(&archive, scope("ann"), filter(9)).await.unwrap();
     assert!(page.items.len() == 4 && page.warnings.concat().contains(damaged), "{:?}", page.warnings);
+}
+
+#[tokio::test]
+async fn a_summary_has_only_the_users_own_lasting_rights_and_a_timeline_hides_no_change() {
+    let (_folder, archive) = archive();
+    let code = |code: u16| json!({"responseStatus": {"code": code}});
+    let create = |uri: &str| json!({"verb": "create", "requestURI": uri});
+    let constraint = json!({"impersonationConstraint": "impersonate:user-info"});
+    let patches = [
+        code(401),
+        code(403),
+        code(405),
+        create("/api/v1/namespaces/shop/pods?fieldManager=a/b"),
+        create("/clusters/home/apis/g/v1/namespaces/shop/pods/"),
+        create("/api/v1/namespaces/shop/pods/web"),
+        json!({"impersonatedUser": {"username": "zed"}, "authenticationMetadata": constraint}),
+        json!({"annotations": {"audit.propylon.internal/access-request": "ann-1"}}),
+        json!({"user": {"username": "root"}, "impersonatedUser": {"username": "ann", "groups": ["ops"]}}),
+        json!({"user": {"username": "root"}, "impersonatedUser": {"username": "ann"}}),
+    ];
+    let mut events: Vec<_> = (0..).zip(patches).map(|(second, patch)| event("ann", second, patch)).collect();
+    let tunnel = json!({
+        "stage": "ResponseStarted",
+        "verb": "get",
+        "objectRef": {"resource": "nodes", "subresource": "proxy"},
+        "responseStatus": {"code": 101},
+    });
+    events.extend([event("bob", 0, tunnel), event("bob", 1, json!({"requestURI": "/a?dryRun=All"}))]);
+    let get = |resource: &str, name: usize| {
+        let (id, object) =
+            (format!("{resource}{name}"), json!({"resource": resource, "name": name.to_string()}));
+        event("busy", 0, json!({"auditID": id, "verb": "get", "objectRef": object}))
+    };
+    events.extend((0..2).map(|name| get("secrets", name)).chain((0..20_010).map(|name| get("pods", name))));
+    write(&archive, events).await.unwrap();
+
+    let summed = async |user: &str| {
+        let summary = summary(&archive, scope(user)).await.unwrap();
+        let row = |it: &Value| json!([it["verb"], it["resource"], it["name"], it["count"]]);
+        let rows: Value = summary.used.iter().map(|used| row(&json!(used))).collect();
+        (rows, summary.warnings.join("\n"))
+    };
+    let (rows, notes) = summed("ann").await;
+    assert_eq!(rows, json!([["create", "pods", "", 2], ["create", "pods", "web", 1]]));
+    assert!(["in force: 1", "would widen: 1", "--as: 2"].iter().all(|it| notes.contains(it)), "{notes}");
+    let (rows, notes) = summed("busy").await;
+    assert_eq!(
+        rows,
+        json!([["get", "pods", "", 20_010], ["get", "secrets", "0", 1], ["get", "secrets", "1", 1]])
+    );
+    assert!(notes.ends_with("1 in all, such as get pods in \"shop\""), "{notes}");
+
+    let items = timeline(&archive, scope("bob"), filter(9)).await.unwrap().items;
+    let shown: Value = items.iter().map(|(_, spec)| json!([spec["type"], spec["message"]])).collect();
+    assert_eq!(shown, json!([["Shell", null], ["Write", null]]));
 }

@@ -13,4 +13,4 @@ pub use cast::Cast;
 pub use entries::{Catalogue, Heartbeats, MAX_LISTED, Recording, SILENCE, days};
 pub use reader::verify;
 pub use search::{Findings, MAX_SOUGHT_CHARS, search};
-pub use segments::{delete_all, join};
+pub use segments::{delete_all, join, segments_in};

@@ -24,15 +24,20 @@ pub struct Object {
     size: u64,
 }
 
-/// Lists the objects by their first segment, and the longest first among those that start alike.
-async fn all_objects(archive: &Archive, name: &str) -> Result<Vec<Object>, ArchiveError> {
+/// Returns the first and the last segment in an object of this name, if the gateway gives such a name.
+pub fn segments_in(name: &str) -> Option<(u32, u32)> {
     let number =
         |text: &str| text.parse::<u32>().ok().filter(|it| *it < 100_000_000 && format!("{it:08}") == text);
+    let (first, last) = name.strip_suffix(".jsonl")?.split_once('-')?;
+    let (first, last) = (number(first)?, number(last)?);
+    (1..=last).contains(&first).then_some((first, last))
+}
+
+/// Lists the objects by their first segment, and the longest first among those that start alike.
+async fn all_objects(archive: &Archive, name: &str) -> Result<Vec<Object>, ArchiveError> {
     let listed = archive.list(&segments_folder(name)).await?;
     let objects = listed.iter().filter_map(|listed| {
-        let (first, last) = listed.name.strip_suffix(".jsonl")?.split_once('-')?;
-        let (first, last) = (number(first)?, number(last)?);
-        (1..=last).contains(&first).then_some(Object { first, last, size: listed.size })
+        segments_in(&listed.name).map(|(first, last)| Object { first, last, size: listed.size })
     });
     let mut objects: Vec<Object> = objects.collect();
     objects.sort_by_key(|object| (object.first, Reverse(object.last)));

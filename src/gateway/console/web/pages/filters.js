@@ -10,6 +10,7 @@ import { clusterChoices } from './clusters.js';
  * @property {string} name
  * @property {string} label
  * @property {string} [placeholder]
+ * @property {boolean} [isSecret] It stays out of the address, and so out of the history and of logs.
  * @property {[string, string][]} [choices] Each is a value and its text.
  */
 
@@ -53,11 +54,12 @@ export const withoutEmpty = (values) =>
 export function filters(all, query, reload) {
   const values = () => withoutEmpty(Object.fromEntries(controls.map(({ name, value }) => [name, value.trim()])));
   const onchange = () => {
-    remember(values());
+    const secrets = all.filter(({ isSecret }) => isSecret).map(({ name }) => [name, '']);
+    remember(withoutEmpty({ ...values(), ...Object.fromEntries(secrets) }));
     reload();
   };
-  const controls = all.map(({ name, placeholder, choices }) => {
-    const value = query.get(name) ?? '';
+  const controls = all.map(({ name, placeholder, choices, isSecret }) => {
+    const value = isSecret ? '' : (query.get(name) ?? '');
     // Without this the browser would drop a filter that the address names, such as a cluster that is gone.
     const unknown = !choices?.some(([known]) => known === value) && options([[value, value]], value);
     return choices ? h('select', { name, onchange }, options(choices, value), unknown) : input(name, { value, placeholder, onchange });

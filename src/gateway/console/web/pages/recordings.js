@@ -56,7 +56,7 @@ export function recordingsPage({ query, signal }) {
     return recordingPage(query, signal);
   }
   const all = [
-    { name: 'search', label: 'Search', placeholder: 'Any text' },
+    { name: 'search', label: 'Search', placeholder: 'Any text', isSecret: true },
     { name: 'user', label: 'User', placeholder: 'Everyone' },
     ...place(),
     { name: 'pod', label: 'Pod', placeholder: 'All' },
