@@ -93,6 +93,10 @@ impl Client {
         Self { http1_only: true, ..self }
     }
 
+    pub fn server(&self, name: &str) -> Option<Arc<UpstreamServer>> {
+        self.servers.iter().find(|server| server.name == name).cloned()
+    }
+
     pub fn has_server_up(&self) -> bool {
         self.servers.iter().any(|server| !server.is_down())
     }

@@ -141,7 +141,11 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Audit {
         exchange.held.push(Box::new(recorder.clone()));
 
         let mut outcome = next.oneshot(exchange).await;
-        let _ = recorder.ending.set(outcome.as_ref().map(Response::status).map_err(Refusal::clone));
+        let as_answered = |refusal: &Refusal| match recorder.verdict() {
+            Some((info, _)) => refusal.clone().answering(info),
+            None => refusal.clone(),
+        };
+        let _ = recorder.ending.set(outcome.as_ref().map(Response::status).map_err(as_answered));
         if let (Ok(response), Some((info, verdict))) = (&mut outcome, recorder.verdict()) {
             if info.is_long_running() || response.status().is_informational() {
                 recorder.record(Phase::ResponseStarted);

@@ -94,9 +94,24 @@ impl http_body::Body for Plain {
 pub fn deflated(mut response: Response<Body>) -> Response<Body> {
     let member = |data: Bytes| {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        // Go holds the data of a member's final block back until the next member comes, so that block is empty.
+        let flushed = encoder.write_all(&data).and_then(|()| encoder.flush());
         // Writing to a Vec cannot fail.
-        Bytes::from(encoder.write_all(&data).and_then(|()| encoder.finish()).unwrap_or_default())
+        Bytes::from(flushed.and_then(|()| encoder.finish()).unwrap_or_default())
     };
     response.headers_mut().insert(CONTENT_ENCODING, http::HeaderValue::from_static("gzip"));
     response.map(|body| Body::boxed(body.map_frame(move |frame| frame.map_data(member))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_member_has_all_its_data_before_its_final_block() {
+        let member = deflated(Response::new(b"{}\n".to_vec().into())).into_body().read(100).await.unwrap();
+        let flushed = memchr::memmem::find(&member, &[0, 0, 0xff, 0xff]).unwrap();
+        let mut inflation = Inflation { input: member.slice(..flushed), member: None };
+        assert_eq!(inflation.inflate().unwrap(), b"{}\n");
+    }
 }

@@ -169,6 +169,7 @@ impl Tunnel<'_> {
     ) {
         let Self { closer, progress, shell, keep_alive } = self;
         let mut upstream = BufReader::with_capacity(BUFFER_BYTES, upstream);
+        OptionFuture::from(shell.map(|shell| Box::pin(shell.until_notice_is_heard()))).await;
         loop {
             if let Some(close_message) = self.close_message(&framing) {
                 write(&mut client, &close_message).await;

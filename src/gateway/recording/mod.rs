@@ -151,21 +151,26 @@ fn is_shell_by_node(call: &Call) -> bool {
             || if is_read { segments.next().is_some_and(is_shell) } else { segments.any(is_shell) })
 }
 
-/// A new debug container is the last in the body. A body that cannot be read still gets its entry.
+/// Describes every debug container in the body. One that cannot be read still gets its entry.
 async fn describe_debug_container(call: &mut Call, spec: &mut Spec) -> Result<(), Refusal> {
     let claim = call.exchange.record.body_claim();
     let body = call.exchange.http.body_mut().buffer(MAX_BODY_BYTES, claim).await?;
     let document = Form::of(&call.exchange.http).and_then(|form| Document::parse(form, body, &call.info));
     let tree = document.map(|document| document.tree).unwrap_or_default();
-    fn last(list: &Value) -> &Value {
-        list.as_array().and_then(|items| items.last()).unwrap_or(list)
-    }
-    // A JSON patch is a list of steps.
-    let container =
-        last(if tree.is_array() { &last(&tree)["value"] } else { &tree["spec"]["ephemeralContainers"] });
-    let text = |value: &Value| format!("{:.1000}", value.as_str().unwrap_or_default());
-    (spec.container, spec.image) = (text(&container["name"]), text(&container["image"]));
-    let words = ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
-    spec.command = words.take(100).map(text).collect();
+    // A JSON patch is a list of steps, each of which adds a container or a list of them.
+    let lists: Vec<&Value> = match tree.as_array() {
+        Some(steps) => steps.iter().map(|step| &step["value"]).collect(),
+        None => vec![&tree["spec"]["ephemeralContainers"]],
+    };
+    let containers = lists.into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let containers: Vec<_> = containers.filter(|it| it["image"].is_string()).collect();
+    let each = |key: &str| containers.iter().filter_map(|it| it[key].as_str()).collect::<Vec<_>>().join(", ");
+    (spec.container, spec.image) = (format!("{:.4000}", each("name")), format!("{:.4000}", each("image")));
+    let commands = containers.iter().map(|container| {
+        let words = ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
+        words.filter_map(Value::as_str).collect::<Vec<_>>()
+    });
+    let words = commands.collect::<Vec<_>>().join(&";");
+    spec.command = words.iter().take(100).map(|word| format!("{word:.1000}")).collect();
     Ok(())
 }

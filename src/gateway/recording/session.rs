@@ -1,9 +1,11 @@
 //! A [`Session`] is one open recording, as the forwarder sees it. It ends when it is dropped, however that comes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::HeaderMap;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::shell::{Options, Shell};
 use super::spool::Spool;
@@ -13,6 +15,8 @@ use crate::base::model::{Record, Refusal, UpgradeProtocol};
 use crate::gateway::streams::Closer;
 
 const NAME_ANNOTATION: &str = "recording";
+/// A client that sends nothing is taken to be listening after this long.
+const CLIENT_START: Duration = Duration::from_millis(250);
 
 pub struct Session {
     spool: Arc<Spool>,
@@ -23,12 +27,13 @@ pub struct Session {
     /// This is why the gateway gave up on a request that may have taken effect.
     doubt: String,
     is_withdrawn: bool,
+    client_spoke: Notify,
 }
 
 impl Session {
     pub(super) fn new(spool: Arc<Spool>, record: Arc<Record>, options: Option<Options>) -> Self {
         record.annotate(NAME_ANNOTATION, spool.name.clone());
-        Self { spool, record, options, shell: None, doubt: String::new(), is_withdrawn: false }
+        Self { spool, record, options, shell: None, doubt: String::new(), is_withdrawn: false, client_spoke: Notify::new() }
     }
 
     /// Leaves no trace in the archive of a request that did nothing.
@@ -38,7 +43,9 @@ impl Session {
 
     /// Ends the session of a request that got no reply.
     pub fn abandon(mut self, refusal: &Refusal) {
-        self.is_withdrawn = refusal.is_doubt() || !refusal.code().is_server_error();
+        // A stream that was closed while it waited for the upstream may have begun there.
+        let was_not_sent = refusal.is_doubt() || !refusal.code().is_server_error();
+        self.is_withdrawn = was_not_sent && self.record.closure.get().is_none();
         self.doubt = refusal.to_string();
     }
 
@@ -70,6 +77,7 @@ impl Session {
 
     /// Records what the client sent. With `None`, the bytes must not pass, and the stream has been told to end.
     pub fn read_client(&self, bytes: &[u8]) -> Option<()> {
+        self.client_spoke.notify_one();
         let outcome = self.shell.as_ref()?.lock().read_client(bytes, &self.spool);
         outcome.map_err(|fault| self.malformed("client", &fault)).ok()
     }
@@ -82,6 +90,13 @@ impl Session {
 
     fn malformed(&self, side: &str, fault: &Malformed) {
         self.spool.malformed(&format!("the {side} sent a malformed frame: {fault}"));
+    }
+
+    /// kubectl reads its websocket a moment before it has anywhere to put what comes, and would drop the notice.
+    pub async fn until_notice_is_heard(&self) {
+        if self.shell.as_ref().is_some_and(|shell| shell.lock().owes_notice) {
+            let _ = tokio::time::timeout(CLIENT_START, self.client_spoke.notified()).await;
+        }
     }
 
     /// Returns, once and as soon as it can be sent, the frame that tells a terminal that it is recorded.

@@ -46,7 +46,7 @@ pub struct Shell {
     channels: Channels,
     protocol: String,
     /// A terminal is yet to be told that it is recorded.
-    owes_notice: bool,
+    pub owes_notice: bool,
 }
 
 struct Channels {
@@ -62,8 +62,8 @@ struct Channels {
 
 impl Shell {
     pub fn new(options: Options, protocol: UpgradeProtocol, subprotocol: &str) -> Self {
-        // Someone who can type could have the shell print a tar header, and so hide all that follows it.
-        let may_be_tar = [options.is_tar, !options.has_stdin, false];
+        // Any other command could print a tar header, and so hide all that follows it.
+        let may_be_tar = [options.is_tar, options.is_tar && !options.has_stdin, false];
         Self {
             wire: Wire::new(protocol, subprotocol, options.channels),
             channels: Channels {

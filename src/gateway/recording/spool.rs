@@ -33,8 +33,11 @@ const MAX_OPEN_BYTES: usize = 4 << 20;
 /// While all recordings together hold more than this, each may gather only `MIN_OPEN_BYTES`.
 const MAX_HELD_BYTES: usize = 128 << 20;
 const MIN_OPEN_BYTES: usize = 64 << 10;
-/// An ended shell's recording waits this long for the archive.
+/// An ended shell's recording waits this long for the archive, unless too much is held or too many are open.
 const LAST_ATTEMPT: Duration = Duration::from_secs(3600);
+const MAX_WAITING: i64 = 10_000;
+/// The entry of a shell that never started is deleted after each of these pauses, until that works.
+const DELETION_PAUSES: [u64; 3] = [1, 10, 30];
 
 static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -144,6 +147,8 @@ impl Spool {
         if let Some(error) = problem {
             tracing::error!(%error, "refusing a shell that cannot be recorded");
             to.metrics.count_recording("refused");
+            // A write that got no answer may yet land.
+            delete_later(to.archive.clone(), &name);
             let message = "the shell cannot be recorded, so it does not start (recording.onFailure)";
             return Err(Refusal::unavailable(message).because(error));
         }
@@ -290,8 +295,8 @@ impl Spool {
             let state = self.state.borrow();
             (state.is_withdrawn, state.segments)
         };
-        if is_withdrawn {
-            outcome = Box::pin(archive.delete(&format::entry_path(&self.name))).await;
+        if is_withdrawn && Box::pin(archive.delete(&format::entry_path(&self.name))).await.is_err() {
+            delete_later(archive.clone(), &self.name);
         }
         drop(heartbeat);
         metrics.open_recordings.dec();
@@ -332,9 +337,9 @@ impl Spool {
                 state.is_failing = true;
                 self.fail(state, "failed", "the archive cannot be written");
             });
-            let gives_up = |state: &State| {
-                state.is_withdrawn || state.ended.is_some_and(|it| it.elapsed() > LAST_ATTEMPT)
-            };
+            let is_crowded = open_limit() < MAX_OPEN_BYTES || self.to.metrics.open_recordings.get() > MAX_WAITING;
+            let is_overdue = |ended: Instant| is_crowded || ended.elapsed() > LAST_ATTEMPT;
+            let gives_up = |state: &State| state.is_withdrawn || state.ended.is_some_and(is_overdue);
             if gives_up(&self.state.borrow()) {
                 return Err(error);
             }
@@ -343,6 +348,18 @@ impl Spool {
         self.state.send_modify(|state| state.is_failing = false);
         Ok(())
     }
+}
+
+fn delete_later(archive: Arc<Archive>, name: &str) {
+    let path = format::entry_path(name);
+    tokio::spawn(async move {
+        for seconds in DELETION_PAUSES {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            if archive.delete(&path).await.is_ok() {
+                return;
+            }
+        }
+    });
 }
 
 fn encoded(entry: &Entry) -> Bytes {

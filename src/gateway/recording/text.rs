@@ -9,10 +9,12 @@ use aws_lc_rs::digest::{Context, SHA256};
 use crate::base::model::hex;
 use crate::base::model::recording::Binary;
 
-/// A stretch is judged by this much of its start.
-const SAMPLE_BYTES: usize = 512;
-/// A shorter stretch is kept, whatever it holds.
+/// A pipe's bytes are judged this many at a time, so that binary data takes no text with it.
+const BLOCK_BYTES: usize = 128;
+/// A shorter block is text, unless it follows binary data.
 const MIN_BINARY_BYTES: usize = 16;
+/// A block that is no UTF-8 is binary at once if it has this many control bytes. Random data has twice as many.
+const MANY_CONTROLS: u8 = 6;
 /// Next to binary data, text is told from chance by a line of this length, or by `MIN_TEXT_BYTES` without an end.
 const MIN_LINE_BYTES: usize = 4;
 const MIN_TEXT_BYTES: usize = 32;
@@ -65,7 +67,9 @@ impl Decoder {
         let (mut rest, partial) = joined.split_at(joined.len() - partial_length(&joined));
         self.partial = partial.to_vec();
         if let Some(pipe) = &mut self.pipe {
-            if let Some(binary) = binary_stretch(rest, pipe.is_in_binary) {
+            let is_text = memchr::memchr(0, rest).is_none() && str::from_utf8(rest).is_ok();
+            while !is_text && let Some(binary) = binary_stretch(rest, pipe.is_in_binary) {
+                pipe.is_in_binary &= binary.start == 0;
                 text(&rest[..binary.start], sink);
                 pipe.leave_out(sink);
                 rest = &rest[binary.end..];
@@ -113,24 +117,39 @@ fn partial_length(bytes: &[u8]) -> usize {
     (1..=bytes.len().min(3)).find(is_partial).unwrap_or(0)
 }
 
-/// Finds what lies between the text at either end of `bytes`, if over a quarter of it is NULs or no UTF-8.
+fn is_control(byte: u8) -> bool {
+    matches!(byte, 0x01..=0x06 | 0x10..=0x1a | 0x1c..=0x1f | 0x7f)
+}
+
+/// A block is binary if over a quarter of it is NULs, or no UTF-8.
+fn is_binary(block: &[u8], follows_binary: bool) -> bool {
+    let count = |is_odd: fn(u8) -> bool| block.iter().map(|byte| u8::from(is_odd(*byte))).sum::<u8>();
+    let is_much = |odd: usize| odd * 4 > block.len();
+    let (is_short, is_utf8) = (block.len() < MIN_BINARY_BYTES, str::from_utf8(block).is_ok());
+    let invalid = || block.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    (follows_binary || !is_short)
+        && ((!is_utf8 && (is_short || count(is_control) >= MANY_CONTROLS || is_much(invalid())))
+            || is_much(count(|byte| byte == 0).into()))
+}
+
+/// Finds the first run of binary blocks, less any text at its two ends.
 fn binary_stretch(bytes: &[u8], follows_binary: bool) -> Option<Range<usize>> {
-    let valid = str::from_utf8(bytes).map_or_else(|error| error.valid_up_to(), str::len);
-    let first_odd = memchr::memchr(0, &bytes[..valid]).or((valid < bytes.len()).then_some(valid))?;
-    let lines = memchr::memrchr(b'\n', &bytes[..first_odd]).map(|at| at + 1);
-    let start = lines.filter(|length| *length >= MIN_LINE_BYTES && !follows_binary).unwrap_or(0);
+    let mut blocks = bytes.chunks(BLOCK_BYTES).enumerate();
+    let (first, _) = blocks.find(|(index, block)| is_binary(block, follows_binary && *index == 0))?;
+    let end = blocks.find(|(_, block)| !is_binary(block, true)).map_or(bytes.len(), |(index, _)| index * BLOCK_BYTES);
+    let run = &bytes[first * BLOCK_BYTES..end];
 
-    let is_control = |byte: &u8| *byte < b' ' && !b"\x07\x08\t\n\r\x1b".contains(byte);
-    let after_control = bytes.iter().rposition(is_control).map_or(0, |at| at + 1).max(first_odd);
-    let tail = bytes[after_control..].utf8_chunks().last().filter(|chunk| chunk.invalid().is_empty());
-    let is_text =
-        |tail: &&str| tail.len() >= if tail.ends_with('\n') { MIN_LINE_BYTES } else { MIN_TEXT_BYTES };
-    let end = bytes.len() - tail.map(|chunk| chunk.valid()).filter(is_text).map_or(0, str::len);
+    let valid = str::from_utf8(&run[..run.len().min(BLOCK_BYTES)]).map_or_else(|it| it.valid_up_to(), str::len);
+    let plain = run[..valid].iter().take_while(|byte| **byte != 0 && !is_control(**byte)).count();
+    let is_after_text = first > 0 || !follows_binary;
+    let lines = memchr::memrchr(b'\n', &run[..plain]).map(|at| at + 1);
+    let head = lines.filter(|length| is_after_text && (first > 0 || *length >= MIN_LINE_BYTES)).unwrap_or(0);
 
-    let sample = &bytes[first_odd..end.min(first_odd + SAMPLE_BYTES)];
-    let odd = sample.utf8_chunks().map(|chunk| chunk.invalid().len() + chunk.valid().matches('\0').count());
-    let is_long = follows_binary || sample.len() >= MIN_BINARY_BYTES;
-    (is_long && odd.sum::<usize>() * 4 > sample.len()).then_some(start..end)
+    let after_control = run.iter().rposition(|byte| *byte == 0 || is_control(*byte)).map_or(0, |at| at + 1);
+    let tail = run[after_control.max(head + 1)..].utf8_chunks().last().filter(|it| it.invalid().is_empty());
+    let least = |tail: &str| if tail.ends_with('\n') { MIN_LINE_BYTES } else { MIN_TEXT_BYTES };
+    let tail = tail.map(|it| it.valid()).filter(|tail| end < bytes.len() || tail.len() >= least(tail));
+    Some(end - run.len() + head..end - tail.map_or(0, str::len))
 }
 
 #[cfg(test)]
@@ -174,6 +193,25 @@ mod tests {
             assert_eq!((binary.size, binary.sha256), (whole.len() as u64, hex(&sha256(&whole))));
         }
         assert!(decoded(Decoder::new(true, true), &[&whole]).1.is_none());
+    }
+
+    #[test]
+    fn text_between_binary_data_is_kept_and_any_bytes_can_be_read() {
+        let secret = "a line of the secret\n".repeat(20);
+        for frames in [
+            vec![[&noise()[..], secret.as_bytes(), &noise()].concat()],
+            vec![[&[0; 200], secret.as_bytes(), &[0]].concat()],
+            vec![vec![0; 16], [secret.as_bytes(), &[0]].concat()],
+        ] {
+            let frames: Vec<_> = frames.iter().map(Vec::as_slice).collect();
+            let (text, binary) = decoded(Decoder::new(false, false), &frames);
+            assert!(text.contains(secret.trim_end()) && binary.is_some(), "{text}");
+        }
+        let mixed = [secret.as_bytes(), &noise(), &[0; 70], b"\n\xff\n"].concat().repeat(2);
+        for size in 1..300 {
+            let frames: Vec<_> = mixed.chunks(size).collect();
+            assert!(decoded(Decoder::new(false, false), &frames).0.starts_with(&secret[..secret.len() - 1]));
+        }
     }
 
     #[test]

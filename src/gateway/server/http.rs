@@ -22,6 +22,7 @@ use crate::base::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
 use crate::base::model::{Body, BoxError, Connection, Refusal};
 use crate::base::runtime::{Bucket, Corked, cut};
 use crate::gateway::streams::Progress;
+use crate::gateway::stages::answer::Target;
 
 /// These exceed the stated limits, so that it is mostly the sanitize stage that refuses, with a `Status`.
 const HEADER_BUFFER_BYTES: usize = MAX_HEADER_BYTES + (256 << 10);
@@ -96,7 +97,7 @@ fn answer(
 ) -> impl Future<Output = Result<Response<Body>, Infallible>> + Send + use<> {
     let charge = session.client.footprint.charge_for(&request);
     let reply = match &session.refusal {
-        Some(refusal) => Err(refusal.clone()),
+        Some(refusal) => Err(Target::of(&request).answer(refusal.clone())),
         None => {
             let gateway = session.shared.gateway.load();
             Ok(gateway.call(request.map(Body::Incoming), session.client.clone(), session.is_for_console))

@@ -219,8 +219,13 @@ impl Server {
         shared.draining.cancel();
         shared.connections.close();
         let limit = serving.shutdown_timeout.0;
-        let drained =
-            async { tokio::join!(gateway.state.streams.drain(limit / 2), shared.connections.wait()) };
+        let metrics = &gateway.state.metrics;
+        let drained = async {
+            tokio::join!(gateway.state.streams.drain(limit / 2), shared.connections.wait());
+            while metrics.open_recordings.get() > 0 {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
         if timeout(limit, drained).await.is_err() {
             tracing::warn!(
                 connections = shared.connections.len(),
@@ -231,7 +236,6 @@ impl Server {
 
         let flushed = async {
             shared.connections.wait().await;
-            let metrics = &gateway.state.metrics;
             while metrics.has_queued_audit_events() || metrics.open_recordings.get() > 0 {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use http::{Method, Response, Uri};
+use http::{Method, Request, Response, Uri};
 use tower::ServiceExt;
 
 use crate::base::model::{Body, Exchange, Record, Refusal};
@@ -26,17 +26,30 @@ impl Answer {
     }
 }
 
+/// This keeps the target of what may be a watch, since a request can be refused before any stage has read it.
+pub struct Target(Option<Uri>);
+
+impl Target {
+    pub fn of<B>(request: &Request<B>) -> Self {
+        let may_be_watch = request.uri().path_and_query().is_some_and(|it| it.as_str().contains("watch"));
+        Self((may_be_watch && request.method() == Method::GET).then(|| request.uri().clone()))
+    }
+
+    pub fn answer(self, refusal: Refusal) -> Refusal {
+        match self.0.map(|uri| resolve(&Method::GET, uri.path(), uri.query().unwrap_or_default())) {
+            Some(Ok(info)) => refusal.answering(&info),
+            _ => refusal,
+        }
+    }
+}
+
 impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
     type Reply = Response<Body>;
     type Error = Infallible;
 
     async fn around(&self, exchange: Box<Exchange>, next: N) -> Result<Response<Body>, Infallible> {
         let (record, is_head) = (exchange.record.clone(), exchange.http.method() == Method::HEAD);
-        let may_be_watch = |uri: &&Uri| uri.path_and_query().is_some_and(|it| it.as_str().contains("watch"));
-        let target = Some(exchange.http.uri())
-            .filter(may_be_watch)
-            .filter(|_| exchange.http.method() == Method::GET)
-            .cloned();
+        let target = Target::of(&exchange.http);
         let stages = AssertUnwindSafe(next.oneshot(exchange));
         // A panic costs one request. The panic hook has already printed it.
         let outcome = stages
@@ -44,14 +57,7 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
             .await
             .unwrap_or_else(|_| Err(Refusal::internal("the gateway failed on this request")));
         Ok(outcome.unwrap_or_else(|refusal| {
-            let mut refusal = self.explain(refusal, &record);
-            // The request may have been refused before any stage read it.
-            if let Some(Ok(info)) =
-                target.map(|it| resolve(&Method::GET, it.path(), it.query().unwrap_or_default()))
-            {
-                refusal = refusal.answering(&info);
-            }
-            let response = record.refusal.get_or_init(|| refusal).to_response();
+            let response = record.refusal.get_or_init(|| target.answer(self.explain(refusal, &record))).to_response();
             // Over HTTP/2 hyper would send the body, which is a protocol error.
             if is_head { response.map(|_| Body::Empty) } else { response }
         }))

@@ -114,7 +114,8 @@ async fn send_events(
             None => break CloseCode::Normal,
         };
         let send = async {
-            if splitter.is_between_events() && matches!(&*data, b"" | b" ") {
+            let is_filler = if splitter.is_json() { data.trim_ascii().is_empty() } else { data.is_empty() };
+            if is_filler && splitter.is_between_events() {
                 return socket.send(Message::Ping(Bytes::new())).await;
             }
             while let Some(part) = splitter.next(&mut data) {

@@ -15,7 +15,9 @@ pub enum Kind {
     Bookmark {
         ends_initial_events: bool,
     },
-    Error,
+    Error {
+        is_expiry: bool,
+    },
     #[default]
     Other,
 }
@@ -30,12 +32,11 @@ pub struct Facts {
 impl Facts {
     pub fn of(event: &Bytes, is_json: bool) -> Self {
         let (kind, version) = if is_json { in_json(event) } else { in_protobuf(event) }.unwrap_or_default();
+        let holds = |text: &[u8]| memchr::memmem::find(event, text).is_some();
         let kind = match &*kind {
             b"ADDED" => Kind::Added,
-            b"BOOKMARK" => Kind::Bookmark {
-                ends_initial_events: memchr::memmem::find(event, INITIAL_EVENTS_END).is_some(),
-            },
-            b"ERROR" => Kind::Error,
+            b"BOOKMARK" => Kind::Bookmark { ends_initial_events: holds(INITIAL_EVENTS_END) },
+            b"ERROR" => Kind::Error { is_expiry: holds(b"Expired") || holds(b"Gone") },
             _ => Kind::Other,
         };
         Self { kind, version: version.unwrap_or_default() }

@@ -29,6 +29,8 @@ use crate::gateway::streams::{Framing, Part, Splitter};
 /// A new watch that brings nothing and ends sooner than this counts as a failed attempt.
 const MIN_LIFE: Duration = Duration::from_millis(500);
 
+const EXPIRED: &str = "no API server had its version any more";
+
 pub struct Resuming {
     request: Arc<WatchRequest>,
     position: Position,
@@ -51,6 +53,7 @@ struct Break {
     give_up: Instant,
     resumed: Instant,
     count: u64,
+    is_correction: bool,
 }
 
 impl Resuming {
@@ -97,6 +100,10 @@ impl Resuming {
                 None => {}
             }
         }
+        // The API server accepts a watch from too old a version, and then says so in its first event.
+        if self.position.has_expired() && self.last_break.take().is_some() {
+            self.report("expired", EXPIRED);
+        }
         first.or_else(|| (!joined.is_empty()).then(|| joined.into()))
     }
 
@@ -125,14 +132,16 @@ impl Resuming {
         let futile = last.as_ref().filter(|last| last.start == start && now < last.resumed + MIN_LIFE);
         let (give_up, is_futile) =
             (futile.map_or(now + self.resume_timeout, |last| last.give_up), futile.is_some());
+        // The first request without bookmarks only corrects our own, and is no resumption.
+        let is_correction = start == Start::WithoutBookmarks && last.as_ref().is_none_or(|it| it.start != start);
         let count = last.map_or(0, |last| last.count);
-        self.last_break = Some(Box::new(Break { start: start.clone(), give_up, resumed: now, count }));
+        self.last_break = Some(Box::new(Break { start: start.clone(), give_up, resumed: now, count, is_correction }));
         // With no deadline of the client's, a clean end is the server's own time-out, unless it is stopping.
-        let may_be_timeout = error.is_none() && request.deadline.is_none() && !request.is_endless;
-        let server = may_be_timeout.then(|| reply.reply.server().clone());
+        let may_be_timeout = error.is_none() && request.deadline.is_none() && !request.is_endless && !is_correction;
+        let server = may_be_timeout.then(|| reply.reply.server().name.clone());
         self.upstream = Upstream::Awaited(AbortOnDropHandle::new(tokio::spawn(async move {
             if let Some(server) = server
-                && !server.fails_new_check().await
+                && !request.is_stopping(&server).await
             {
                 return Err(Failure::Over);
             }
@@ -152,11 +161,11 @@ impl Resuming {
             }
             Ok((framing, reply)) => {
                 (self.splitter, self.upstream) = (Splitter::new(framing), Upstream::Open(reply));
-                if let Some(last) = &mut self.last_break {
+                if let Some(last) = self.last_break.as_mut().filter(|last| !last.is_correction) {
                     (last.resumed, last.count) = (Instant::now(), last.count + 1);
                     closer.record().annotate("resumed", last.count.to_string());
+                    self.metrics.count_resumption("resumed");
                 }
-                self.metrics.count_resumption("resumed");
             }
             Err(Failure::Over) => {}
             Err(Failure::Refused(refusal)) => {
@@ -164,7 +173,7 @@ impl Resuming {
                 closer.revoke(refusal);
             }
             Err(Failure::Expired) => {
-                self.report("expired", "no API server had its version any more");
+                self.report("expired", EXPIRED);
                 closer.fail(Refusal::expired("too old resource version: the watch's API server went away"));
             }
             Err(Failure::TimedOut) => {

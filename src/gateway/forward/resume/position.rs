@@ -12,6 +12,8 @@ pub struct Position {
     /// This is the last version passed, or empty.
     version: String,
     wants_bookmarks: bool,
+    /// The upstream refused initial events with the bookmarks that we added, as it does on an older etcd.
+    refuses_bookmarks: bool,
     /// Only a watch that asks for a table has this.
     columns: Option<Columns>,
 }
@@ -27,7 +29,7 @@ enum State {
     /// An event has passed unread.
     Lost,
     /// The upstream has sent its last word.
-    Failed,
+    Failed { is_expiry: bool },
 }
 
 /// The API server puts a table's columns in the first event of each watch, and the client needs them once.
@@ -44,6 +46,7 @@ struct Columns {
 #[derive(Clone, PartialEq)]
 pub enum Start {
     AsAsked,
+    WithoutBookmarks,
     After(String),
 }
 
@@ -60,6 +63,7 @@ impl Position {
             },
             version: version.into_owned(),
             wants_bookmarks: query::flag(asked, "allowWatchBookmarks"),
+            refuses_bookmarks: false,
             columns: may_be_table.then(Columns::default),
         }
     }
@@ -68,7 +72,13 @@ impl Position {
     pub fn pass(&mut self, event: Bytes, is_json: bool) -> Option<Bytes> {
         let Facts { kind, version } = Facts::of(&event, is_json);
         self.state = match (self.state, kind) {
-            (_, Kind::Error) => State::Failed,
+            (State::Initial { has_begun: false, .. }, Kind::Error { .. })
+                if !self.wants_bookmarks && !self.refuses_bookmarks =>
+            {
+                self.refuses_bookmarks = true;
+                return None;
+            }
+            (_, Kind::Error { is_expiry }) => State::Failed { is_expiry },
             (State::Initial { .. }, Kind::Bookmark { ends_initial_events: true }) => State::Ordered,
             (State::Initial { is_marked, .. }, _) if is_marked || kind == Kind::Added => {
                 State::Initial { is_marked, has_begun: true }
@@ -80,7 +90,7 @@ impl Position {
         self.version.push_str(str::from_utf8(&version).ok().filter(|it| *it != "0").unwrap_or_default());
         let is_shown = self.wants_bookmarks || !matches!(kind, Kind::Bookmark { .. });
         match &mut self.columns {
-            Some(columns) if is_json && kind != Kind::Error => columns.pass(event, is_shown),
+            Some(columns) if is_json && !matches!(kind, Kind::Error { .. }) => columns.pass(event, is_shown),
             _ => is_shown.then_some(event),
         }
     }
@@ -90,17 +100,22 @@ impl Position {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.state == State::Failed
+        matches!(self.state, State::Failed { .. })
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.state == State::Failed { is_expiry: true }
     }
 
     /// Prepares for the events of a new watch, and returns where that must start, or why there can be none.
     pub fn restart(&mut self) -> Result<Start, &'static str> {
         self.columns.iter_mut().for_each(|columns| columns.were_received = false);
         match self.state {
+            State::Initial { has_begun: false, .. } if self.refuses_bookmarks => Ok(Start::WithoutBookmarks),
             State::Initial { has_begun: false, .. } => Ok(Start::AsAsked),
             State::Initial { .. } => Err("its initial events were not known to be over"),
             State::Ordered if !self.version.is_empty() => Ok(Start::After(self.version.clone())),
-            State::Ordered | State::Failed => Err("its version was not known"),
+            State::Ordered | State::Failed { .. } => Err("its version was not known"),
             State::Lost => Err("an event was too large to hold"),
         }
     }

@@ -23,6 +23,8 @@ const SPACING: Duration = Duration::from_micros(500);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Between attempts a watch waits from one to two times this long.
 const PAUSE: Duration = Duration::from_millis(100);
+/// A server that has answered that it is busy is left alone for from one to two times this long.
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_TIMEOUT_SECONDS: i64 = 1 << 30;
 /// Go ignores a query with very many parameters whole, so we add none to a long one.
 const MAX_PARAMETERS: usize = 100;
@@ -109,6 +111,16 @@ impl WatchRequest {
         Ok((Arc::new(request), position))
     }
 
+    /// Says whether a server ended the watch because it is stopping, which its readiness shows beforehand.
+    pub async fn is_stopping(&self, name: &str) -> bool {
+        // Only the configuration in force still checks its servers.
+        let server = self.forwarder.lock().upgrade().and_then(|it| it.authenticated.server(name));
+        match server {
+            Some(server) => server.fails_new_check().await,
+            None => true,
+        }
+    }
+
     /// Tries until `give_up`. With `pauses_first`, the last watch ended as soon as it began.
     pub async fn reopen(
         &self,
@@ -163,7 +175,11 @@ impl WatchRequest {
                 &call.info,
                 "the API server no longer allows the watch",
             ))),
-            status if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => return None,
+            status if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
+                drop(response);
+                sleep(BUSY_PAUSE + random_part_of(BUSY_PAUSE)).await;
+                return None;
+            }
             _ => Err(Failure::Over),
         })
     }
@@ -173,6 +189,9 @@ impl WatchRequest {
         if let Start::After(version) = start {
             let keys = ["resourceVersion", "resourceVersionMatch", "sendInitialEvents"];
             query = edited(&query, &keys, &serde_urlencoded::to_string([(keys[0], version)]).ok()?);
+        }
+        if *start == Start::WithoutBookmarks {
+            query = edited(&query, &["allowWatchBookmarks"], "");
         }
         if let Some(deadline) = self.deadline {
             let seconds = deadline.checked_duration_since(Instant::now())?.as_secs() + 1;
