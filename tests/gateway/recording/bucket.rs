@@ -13,9 +13,9 @@ use crate::support::*;
 fn replicas_show_one_history_and_lose_nothing_while_the_bucket_is_away() {
     let (server, mut config) = (S3::start(), Value::Null);
     let auditing = json!({"audit": {"archive": true, "policyFile": audit_policy("Metadata", &[])}});
-    let stage = Stage::with(patched(auditing, server.patch()), |whole| {
-        config = whole.clone();
-        gateway_with_keys(whole, SECRET_KEY)
+    let stage = Stage::with(auditing, |whole| {
+        config = patched(whole.clone(), server.patch());
+        gateway_with_keys(&config, SECRET_KEY)
     });
     let replica = gateway_with_keys(&config, SECRET_KEY);
     let (far, far_pod) = (replica.client(&stage.credential), stage.pod());
