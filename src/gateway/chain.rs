@@ -47,7 +47,9 @@ pub fn build(stages: Stages, metrics: &Metrics) -> Chain {
     let timed = |stage| metrics.stage_duration(stage);
     let audit_received = stages.audit.is_some().then(|| step(Received, timed("audit")));
     let layers = ServiceBuilder::new()
+        // This comes first, so that it sees every ending.
         .layer(around(stages.trace))
+        // This precedes answer, so that a page can read refusals too.
         .layer(skippable(stages.cors))
         .layer(around(stages.answer))
         .option_layer(stages.audit.map(around))
