@@ -1,7 +1,7 @@
 //! The `authorization` section lists the modes that decide on requests, with their settings.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::{FilePath, Interval};
@@ -9,15 +9,22 @@ use super::{FilePath, Interval};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Authorization {
+    /// These modes are asked in order. The default is `[RBAC, Delegate]` with a cluster, and otherwise
+    /// `[RBAC]`.
     #[schemars(extend("items" = {"enum": ["RBAC", "Delegate", "ABAC", "Webhook"]}))]
     pub modes: Option<Vec<String>>,
+    /// These files hold [RBAC objects](authorization.md#rbac-and-policy-files) besides the cluster's. An
+    /// entry is a path alone, or has the keys below.
     pub policy_files: Vec<PolicyFile>,
+    /// Sets up the mode `Delegate`, which asks the cluster.
     pub delegate: Delegate,
+    /// Sets up the mode `ABAC`, which requires it.
     pub abac: Option<Abac>,
+    /// Sets up the mode `Webhook`, which requires it.
     pub webhook: Option<Webhook>,
-    /// This line is added to every refusal, to say where to ask for access.
+    /// This line is added to each 403 of the authorizers, to say where to ask for access.
     pub access_hint: Option<String>,
-    /// Whoever may not list namespaces is shown those that they may get.
+    /// Whoever may not list namespaces is shown [those that they may get](guardrails.md#ones-own-namespaces).
     pub filter_namespaces: bool,
 }
 
@@ -32,7 +39,9 @@ pub enum PolicyFile {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamespacedFile {
+    /// This is the file. It is required.
     path: FilePath,
+    /// Objects that name no namespace get this one, as with `kubectl apply -n`. No object may name another.
     namespace: Option<String>,
 }
 
@@ -64,8 +73,10 @@ impl PolicyFile {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Delegate {
+    /// The cluster's answer is reused for this long if it allows.
     #[serde(rename = "authorizedTTL")]
     pub authorized_ttl: Interval,
+    /// Any other answer is reused for this long.
     #[serde(rename = "unauthorizedTTL")]
     pub unauthorized_ttl: Interval,
 }
@@ -79,18 +90,26 @@ impl Default for Delegate {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Abac {
+    /// Holds the policy, in Kubernetes' ABAC format. It is required.
     pub policy_file: Option<FilePath>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Webhook {
+    /// Holds the webhook's URL, CA and credential. It is required. The gateway posts SubjectAccessReviews to
+    /// that URL, path included.
     pub kubeconfig: Option<FilePath>,
+    /// Each call may take this long.
     pub timeout: Interval,
+    /// The webhook's answer is reused for this long if it allows.
     #[serde(rename = "authorizedTTL")]
     pub authorized_ttl: Interval,
+    /// Any other answer is reused for this long.
     #[serde(rename = "unauthorizedTTL")]
     pub unauthorized_ttl: Interval,
+    /// When the webhook cannot be asked, `Deny` answers 503 at once, and `NoOpinion` lets a later mode
+    /// answer.
     pub failure_policy: FailurePolicy,
 }
 
@@ -108,7 +127,7 @@ impl Default for Webhook {
 }
 
 /// A failure policy says what follows when a webhook cannot be asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum FailurePolicy {
     /// The request is refused, and no later mode is asked.
     Deny,

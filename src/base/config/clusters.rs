@@ -19,30 +19,43 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterEntry {
+    /// This DNS label names the cluster, as in the path `/clusters/NAME`. It is required.
     pub name: String,
+    /// Says how the gateway reaches this cluster. It is required, cannot have `name`, and inherits nothing
+    /// from the top level.
     pub upstream: Upstream,
+    /// These DNS names lead to this cluster with no prefix in the path.
     pub server_names: Vec<String>,
+    /// Names a certificate for clients that ask for one of `serverNames`. The default is the top-level
+    /// certificate.
     pub serving: ClusterServing,
+    /// Lists the credentials that are good at this cluster alone.
     pub authentication: ClusterAuthentication,
+    /// Says who may do what at this cluster. It inherits nothing from the top level.
     pub authorization: Authorization,
+    /// Sets up this cluster's plugins. It cannot have `webhook`, and inherits nothing from the top level.
     pub admission: Admission,
 }
 
-/// This certificate is shown to clients that ask for one of the cluster's server names.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterServing {
+    /// Holds the certificate and its chain. It needs `serverNames`.
     pub cert_file: Option<FilePath>,
+    /// Holds that certificate's key.
     pub key_file: Option<FilePath>,
 }
 
-/// These credentials are good at this cluster alone.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterAuthentication {
+    /// Accepts the tokens of this cluster's service accounts.
     pub service_accounts: Option<ServiceAccounts>,
+    /// Accepts client certificates at this cluster.
     pub x509: Option<X509>,
+    /// Accepts a file's tokens at this cluster.
     pub static_tokens: Option<StaticTokens>,
+    /// Asks this cluster about tokens.
     pub token_review: Option<TokenReview>,
 }
 

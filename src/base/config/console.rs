@@ -10,19 +10,29 @@ use super::FilePath;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Console {
+    /// This is the console's public path, with a slash at each end. On the main listener it cannot be `/` or
+    /// hide a path of the API.
     pub path: String,
-    /// Serves another dashboard's files in place of the built-in pages.
+    /// Serves another dashboard's files in place of the built-in pages. The folder must hold `index.html`,
+    /// and may be a mounted ConfigMap. It is read into memory at start and on SIGHUP, up to 10,000 files and
+    /// 128 MiB. Names that start with a dot are left out, and a link out of the folder is an error.
     pub folder: Option<FilePath>,
-    /// Matches the paths in `folder` whose content never changes.
+    /// The paths in `folder` that fit this regular expression may be cached for a year. The default is
+    /// `[.-][0-9a-f]{8,}\.`. A match with no letter, such as a date, does not count.
     pub hashed_files: Option<String>,
-    /// Replaces the strict policy for the pages in `folder`.
+    /// Replaces the policy for the pages in `folder`, which allows only their own files and nothing inline.
+    /// `frame-ancestors 'none'` holds regardless.
     pub content_security_policy: Option<String>,
-    /// Gives the console a listener of its own, in place of the main one.
+    /// Gives the console a listener of its own, in place of the main one. It needs the gateway's URL, as
+    /// `oauth` does. That listener has the certificate and limits of `serving`, and serves only the files.
+    /// Its origin counts as one of `serving.allowedOrigins`, and the OAuth client's redirect URI follows it.
     pub bind_address: Option<SocketAddr>,
-    /// Browsers reach the console's own listener at this URL.
+    /// Browsers reach the console's own listener at this URL. The default is `https://` followed by
+    /// `bindAddress`.
     #[serde(rename = "publicURL")]
     pub public_url: Option<String>,
-    /// Holds the CAs of the gateway's certificate, for the kubeconfigs that the console hands out.
+    /// Holds the CAs of the gateway's certificate, for the kubeconfigs that the console hands out. Set it if
+    /// clients do not already trust that certificate. Anyone can read these CAs.
     pub ca_file: Option<FilePath>,
 }
 

@@ -9,10 +9,12 @@ use crate::base::model::csr;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Controllers {
-    /// This namespace holds the Leases by which replicas choose who runs each controller.
+    /// This namespace holds the Leases by which replicas choose who runs each controller. See
+    /// [leases.yaml](../deploy/rbac/leases.yaml).
     pub lease_namespace: String,
-    /// A leader that has gone silent keeps its Lease for this long.
+    /// A leader that has gone silent keeps its Lease for this long. It must be at least `2s`.
     pub lease_duration: Interval,
+    /// Issues short-lived [client certificates](certificates.md). It is off unless present.
     pub certificates: Option<Certificates>,
 }
 
@@ -30,14 +32,19 @@ impl Default for Controllers {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Certificates {
-    /// Only requests with this `spec.signerName` are ours.
+    /// The gateway answers only requests with this `spec.signerName`. Name it in
+    /// [certificates.yaml](../deploy/rbac/certificates.yaml) too.
     pub signer_name: String,
+    /// Holds the signing CA's certificate.
     pub ca_cert_file: Option<FilePath>,
-    /// Without this key the controllers stay off.
+    /// Holds the signing CA's key. Without it the controllers stay off, but a named file that is missing
+    /// fails start-up.
     pub ca_key_file: Option<FilePath>,
-    /// No certificate lasts longer than this.
+    /// No certificate lasts longer than this, which must be at least `10m`. A request's `expirationSeconds`
+    /// can shorten it.
     pub duration: Interval,
-    /// Also answers for kubernetes.io/kube-apiserver-client-kubelet.
+    /// Also answers for `kubernetes.io/kube-apiserver-client-kubelet`, where the controller manager does not.
+    /// It is off unless present.
     pub kubelet_clients: Option<KubeletClients>,
     /// An issued, denied or failed request is kept for this long.
     pub keep_finished: Interval,
@@ -69,6 +76,7 @@ impl Certificates {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubeletClients {
-    /// The default is `controllers.certificates.duration`.
+    /// No kubelet's certificate lasts longer than this. The default is `controllers.certificates.duration`. A
+    /// node that is off for longer needs a new bootstrap token, so choose weeks.
     pub duration: Option<Interval>,
 }

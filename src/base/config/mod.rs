@@ -3,6 +3,8 @@
 //!
 //! Every field has a default, required ones too, so that parsing can go on past a fault and all
 //! faults are reported at once.
+//!
+//! A field's comment is its entry in the schema and in `docs/configuration.md`, so its links start at `docs/`.
 
 mod access_requests;
 mod admission;
@@ -63,27 +65,62 @@ const KIND: &str = "GatewayConfiguration";
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// This is optional, and can only be `propylon/v1`.
     api_version: Option<String>,
+    /// This is optional, and can only be `GatewayConfiguration`.
     kind: Option<String>,
+    /// Sets up the TLS listener that clients use. It is required.
     pub serving: Serving,
+    /// Serves [probes and metrics](observability.md#probes) over plain HTTP. It is off unless present.
     pub admin: Option<Admin>,
+    /// Says how the gateway reaches the API server. It is required, and needs `kubeconfig`, `inCluster` or
+    /// `servers`. With either of the first two the upstream is a cluster, and with `servers` alone it is a
+    /// plain HTTP API. See [forwarding modes](architecture.md#forwarding-modes). A reload keeps a cluster's
+    /// connections and mirrors if this section and its kubeconfig are unchanged.
     pub upstream: Upstream,
+    /// Lists further clusters, which make the gateway serve a [fleet](fleet.md). There can be up to 1,000.
     pub clusters: Vec<ClusterEntry>,
+    /// Each file of this folder holds one entry like those of `clusters`. The gateway follows these files,
+    /// and further clusters' kubeconfigs, in about a second and with no signal.
     pub cluster_folder: Option<FilePath>,
+    /// Says where users, tokens and locks are kept. [The store](store.md) is off unless present. It names one
+    /// back end, and `store: {}` means `embedded`.
     pub store: Option<Store>,
+    /// Says which [credentials](authentication.md) the gateway accepts.
     pub authentication: Authentication,
+    /// Says [who may do what](authorization.md). Giving `policyFiles`, `abac` or `webhook` without its mode
+    /// is an error.
     pub authorization: Authorization,
+    /// Lists rules that refuse what RBAC allows. There can be up to 10,000 [guardrails](guardrails.md), and
+    /// they hold for every cluster of a fleet.
     pub guardrails: Vec<Guardrail>,
+    /// Lets people [ask to be in a group](access-requests.md) for a while. It is off unless present.
     pub access_requests: Option<AccessRequests>,
+    /// Sets up the [plugins](admission.md) that judge and change writes.
     pub admission: Admission,
+    /// Turns [sign-in](sign-in.md) on. It is off unless present, and needs `store`.
     pub oauth: Option<OAuth>,
+    /// Serves [the web console](console.md). It is off unless present.
     pub console: Option<Console>,
+    /// Sets up leader election and the certificate controllers.
     pub controllers: Controllers,
+    /// [Limits](traffic.md) what callers may send and hold open.
     pub flow_control: FlowControl,
+    /// Governs open watches, logs and tunnels.
     pub streams: Streams,
+    /// Records requests as [audit events](observability.md#audit). It is off unless present, and needs at
+    /// least one of `file`, `stdout`, `webhook` and `archive`.
     pub audit: Option<Audit>,
+    /// Says where recordings and audit events are kept. It is off unless present, but `recording` or
+    /// `audit.archive` turns it on with its defaults. It holds for a whole fleet. Replicas show one history
+    /// only if they share it. [auditor.yaml](../deploy/rbac/auditor.yaml) has the role for people who read
+    /// it.
     pub archive: Option<Archive>,
+    /// [Records shells](recording.md) into the archive. It is off unless present, and holds for a whole
+    /// fleet.
     pub recording: Option<Recording>,
+    /// Exports [traces](observability.md#traces). It is off unless present, and an error in a build without
+    /// the `otlp` feature.
     pub tracing: Option<Tracing>,
     /// Relative paths start from this folder.
     #[serde(skip)]

@@ -7,14 +7,18 @@ use serde::Deserialize;
 
 use super::FilePath;
 
-/// With no back end named, the store is embedded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Store {
+    /// Keeps the objects in a file, for one gateway.
     pub embedded: Option<EmbeddedStore>,
+    /// Keeps the objects in etcd, at OpenShift's keys.
     pub etcd: Option<EtcdStore>,
+    /// Keeps the objects as custom resources. The upstream must be a cluster.
     pub kubernetes: Option<KubernetesStore>,
-    /// Refuses people and workloads once the store has been out of reach for `upstream.maxStaleness`.
+    /// [Refuses people and workloads](revocation.md#while-the-store-is-out-of-reach) once a replica has been
+    /// unable to learn of new locks for `upstream.maxStaleness`. It is the one key of this section that a
+    /// reload can change.
     pub strict_locks: bool,
 }
 
@@ -27,7 +31,8 @@ impl Store {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct EmbeddedStore {
-    /// This names a folder, `data` by default.
+    /// This folder holds `store.redb`. The default is `data`. A new folder gets mode 0700 and a new file
+    /// 0600, and existing ones keep theirs.
     pub path: Option<FilePath>,
 }
 
@@ -40,18 +45,23 @@ impl EmbeddedStore {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct EtcdStore {
+    /// These are members of one etcd cluster, all `http` or all `https`. One is required. The TLS files need
+    /// `https`.
     pub urls: Vec<String>,
-    /// The default is `/openshift.io`.
+    /// Every key starts with this, and its outer slashes are optional. The default is `/openshift.io`.
     pub prefix: Option<String>,
+    /// Holds the CAs of etcd's certificates. The default is the system's.
     pub ca_file: Option<FilePath>,
+    /// Holds the gateway's client certificate. It needs `keyFile`.
     pub cert_file: Option<FilePath>,
+    /// Holds that certificate's key. It needs `certFile`.
     pub key_file: Option<FilePath>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KubernetesStore {
-    /// The default is `propylon`.
+    /// The custom resources are in this namespace, which must exist. The default is `propylon`.
     pub namespace: Option<String>,
 }
 

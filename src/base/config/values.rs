@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Source;
 
@@ -43,6 +43,18 @@ impl Interval {
     }
 }
 
+/// This puts the defaults into the schema, each in the largest unit that divides it.
+impl Serialize for Interval {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&match self.0.as_secs() {
+            _ if self.0.subsec_nanos() > 0 => format!("{}ns", self.0.as_nanos()),
+            seconds @ 1.. if seconds.is_multiple_of(3600) => format!("{}h", seconds / 3600),
+            seconds @ 1.. if seconds.is_multiple_of(60) => format!("{}m", seconds / 60),
+            seconds => format!("{seconds}s"),
+        })
+    }
+}
+
 impl TryFrom<serde_json::Value> for Interval {
     type Error = String;
 
@@ -58,10 +70,12 @@ impl TryFrom<serde_json::Value> for Interval {
 }
 
 /// A rate is a token bucket, which allows `burst` at once and then `perSecond`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rate {
+    /// The bucket regains this many tokens each second.
     pub per_second: f64,
+    /// The bucket holds this many tokens.
     pub burst: u32,
 }
 

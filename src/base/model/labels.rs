@@ -13,8 +13,10 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LabelSelector {
+    /// An object must have each of these labels, with its value.
     #[serde(deserialize_with = "null_as_default")]
     match_labels: Labels,
+    /// An object must meet each of these requirements.
     #[serde(deserialize_with = "null_as_default")]
     match_expressions: Vec<Requirement>,
 }
@@ -22,8 +24,11 @@ pub struct LabelSelector {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Requirement {
+    /// This is the label's key. It is required.
     key: String,
+    /// Says how the label is tested. It is required.
     operator: Operator,
+    /// `In` and `NotIn` compare the label with these values.
     #[serde(default, deserialize_with = "null_as_default")]
     values: Vec<String>,
 }

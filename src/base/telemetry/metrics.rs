@@ -1,4 +1,5 @@
-//! Every Prometheus metric is declared here. No label takes its value from a client.
+//! Every Prometheus metric is declared here. No label takes its value from a client. The help texts become
+//! `docs/metrics.md`, and the registry ends each with a full stop.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -76,18 +77,35 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("propylon");
         let r = &mut registry;
-        let requests = add(r, "requests", "Requests answered");
+        let requests = add(
+            r,
+            "requests",
+            "Requests answered. `refused` marks the gateway's own refusals. `verb` is `other` for an \
+             unusual verb, and for a request refused before it was parsed, such as a 401",
+        );
         let request_duration = Histograms::new_with_constructor(|| {
             Durations::new(&[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0])
         });
         r.register("request_duration_seconds", "Time until the reply's headers", request_duration.clone());
         let stage_duration =
             Histograms::new_with_constructor(|| Durations::new(&[0.000_01, 0.000_1, 0.001, 0.01, 0.1, 1.0]));
-        r.register("stage_duration_seconds", "Time in each stage", stage_duration.clone());
+        r.register(
+            "stage_duration_seconds",
+            "Time in `loaded`, `sanitize`, `authenticate`, `request_info`, `audit`, `impersonate`, \
+             `flow_control`, `authorize` and `admit`. A stage with nothing to do is not timed, such as \
+             `impersonate` without `--as`, or `flow_control` with no rule",
+            stage_duration.clone(),
+        );
         // These are the API server's buckets, so that the two can share a dashboard.
         let admission_duration =
             Histograms::new_with_constructor(|| Durations::new(&[0.005, 0.025, 0.1, 0.5, 1.0, 2.5]));
-        r.register("admission_duration_seconds", "Time in each admission plugin", admission_duration.clone());
+        r.register(
+            "admission_duration_seconds",
+            "Time in each admission plugin, less the wait for the client's body. `type` is `admit` for \
+             its changes and `validate` for its checks. `rejected` also counts what a plugin that is \
+             not enforced would have refused",
+            admission_duration.clone(),
+        );
         Self {
             cluster: None,
             requests,
@@ -95,45 +113,109 @@ impl Default for Metrics {
             by_verb: Default::default(),
             stage_duration,
             admission_duration,
-            cache_lookups: add(r, "cache_lookups", "Cache hits and misses"),
-            reloads: add(r, "reloads", "Reloads of files and of the configuration"),
-            sign_ins: add(r, "sign_ins", "Attempts to sign in"),
-            access_requests: add(r, "access_requests", "Steps in the life of access requests"),
-            retries: add(r, "upstream_retries", "Requests sent again"),
-            evictions: add(r, "evictions", "Connections and bodies dropped to make room"),
-            mirror_age: add(r, "mirror_age_seconds", "Time a mirror has been cut off"),
-            cluster_ready: add(r, "cluster_ready", "Whether a cluster of the fleet is served"),
+            cache_lookups: add(
+                r,
+                "cache_lookups",
+                "Each `hit` or `miss` of the caches `tokens`, `delegate` and `webhook`",
+            ),
+            reloads: add(
+                r,
+                "reloads",
+                "Each `success` or `failure` in reloading a file or the configuration",
+            ),
+            sign_ins: add(
+                r,
+                "sign_ins",
+                "Attempts to sign in: a `success`, a password's `failure`, an attempt `throttled`, or a \
+                 person `refused` for their name, groups or lock",
+            ),
+            access_requests: add(
+                r,
+                "access_requests",
+                "Steps of access requests that this replica stored: `Requested`, `Approved` (by one of \
+                 several), `Granted`, `SelfApproved`, `Denied`, `Ended`, `Expired` or `Lapsed`",
+            ),
+            retries: add(
+                r,
+                "upstream_retries",
+                "Requests sent again after `connect`, `not_processed` or `no_reply`",
+            ),
+            evictions: add(
+                r,
+                "evictions",
+                "Connections and bodies dropped for want of `memory`, or of places: `connections`, `admin` \
+                 or `webhook`",
+            ),
+            mirror_age: add(
+                r,
+                "mirror_age_seconds",
+                "How long a mirror has been cut off. It is 0 while the mirror is current, and absent before \
+                 its first sync",
+            ),
+            cluster_ready: add(
+                r,
+                "cluster_ready",
+                "In a fleet, 1 while a cluster's mirrors are current and one of its servers is healthy",
+            ),
             cluster_faults: add(
                 r,
                 "cluster_entry_broken",
-                "Whether a cluster's entry cannot be used as written",
+                "In a fleet, 1 while a cluster's entry cannot be used as written. The last good version may \
+                 still be served",
             ),
-            store_alarms: add(r, "store_alarms", "Alarms that the store has raised"),
-            leader: add(r, "leader", "Whether this replica runs a controller"),
-            open_streams: add(r, "open_streams", "Open watches, tunnels and other streams"),
+            store_alarms: add(r, "store_alarms", "Alarms that the store has raised. The log names them"),
+            leader: add(r, "leader", "1 on the replica that runs `certificates` or `quota`"),
+            open_streams: add(r, "open_streams", "Open streams: `watch`, `tunnel` or `other`"),
             certificate_requests: add(
                 r,
                 "certificate_requests",
-                "What the controllers did to CertificateSigningRequests",
+                "CertificateSigningRequests `approved`, `issued`, `failed` or `removed`",
             ),
-            revoked_streams: add(r, "revoked_streams", "Streams ended because their access did"),
+            revoked_streams: add(
+                r,
+                "revoked_streams",
+                "Streams ended with 401 or 403, or with 503 or 500 if they could not be checked. One killed \
+                 by hand counts as a 403",
+            ),
             guardrail_matches: add(
                 r,
                 "guardrail_matches",
-                "Requests that a guardrail acted on, or would have",
+                "Requests that a guardrail refused, narrowed or masked, or with `Warn` or `Audit` would \
+                 have",
             ),
-            announcements: add(r, "announcements", "Posts to the webhook for access requests"),
-            audit_events: add(r, "audit_events", "Audit events written and dropped"),
+            announcements: add(
+                r,
+                "announcements",
+                "Posts to the webhook for access requests: `sent`, `retried` or `dropped`",
+            ),
+            audit_events: add(r, "audit_events", "Audit events `written` or `dropped`"),
             audit_queued: add(r, "audit_queued_events", "Audit events waiting for a sink"),
-            archive_failures: add(r, "archive_failures", "Calls on the archive that failed"),
-            recordings: add(r, "recordings", "Shells by what became of their recording"),
+            archive_failures: add(
+                r,
+                "archive_failures",
+                "Calls on the archive that failed: `write`, `read`, `list` or `delete`",
+            ),
+            recordings: add(
+                r,
+                "recordings",
+                "Shells by what became of their recording: `complete`, `refused`, `failed`, `too_large`, \
+                 `malformed` or `lost`",
+            ),
             open_recordings: add(r, "open_recordings", "Recordings that are not yet wholly in the archive"),
-            watch_resumptions: add(r, "watch_resumptions", "Watches whose API server went away"),
-            upstream_healthy: add(r, "upstream_healthy", "Whether a server passes its check"),
+            watch_resumptions: add(
+                r,
+                "watch_resumptions",
+                "Watches whose API server went away: `resumed`, `expired` (410), `refused`, `timed_out` or \
+                 `impossible`",
+            ),
+            upstream_healthy: add(r, "upstream_healthy", "1 while a server passes its check"),
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",
-                "When a certificate in use expires",
+                "When a certificate in use expires. `certificate` is its place in the configuration, such \
+                 as `serving`; `authentication.x509` is the first client CA to expire, and \
+                 `controllers.certificates` the signing CA. CRLs, upstream CAs, and etcd's and exec \
+                 plugins' certificates have no metric",
             ),
             registry: registry.into(),
         }
@@ -305,6 +387,12 @@ impl Metrics {
                 .get_or_create(&self.here([("certificate", section.to_owned())]))
                 .set(second);
         }
+    }
+
+    /// The registry renders only metrics that have a sample, and shows the others only in its `Debug`.
+    #[cfg(test)]
+    pub fn registered(&self) -> usize {
+        format!("{:?}", self.registry).matches("Descriptor {").count()
     }
 
     /// Renders all metrics in the OpenMetrics text format.

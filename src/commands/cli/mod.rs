@@ -9,6 +9,8 @@ mod archive;
 mod bench;
 mod cluster;
 mod doctor;
+#[cfg(test)]
+mod generated_pages;
 mod group;
 mod guardrail;
 mod manifests;

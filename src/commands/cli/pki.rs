@@ -58,7 +58,8 @@ pub enum Command {
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: Output,
     },
-    /// Renew the named certificates, or else those that soon expire and are no CA
+    /// Renew the named certificates, or else those that soon expire and are no CA. Soon is the last 30 days,
+    /// or the last quarter of a shorter life. Subjects, hosts and file modes stay
     Renew {
         #[command(flatten)]
         pki: PkiFolder,

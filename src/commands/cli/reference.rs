@@ -16,10 +16,13 @@ pub enum ConfigCommand {
     Schema,
 }
 
-pub fn schema() -> Result<(), Failure> {
+pub fn json_schema() -> schemars::Schema {
     // Editors know this draft best.
-    let schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>();
-    super::print::json(schema.as_value())
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>()
+}
+
+pub fn schema() -> Result<(), Failure> {
+    super::print::json(json_schema().as_value())
 }
 
 pub fn completions(shell: Shell, mut command: Command) -> Result<(), Failure> {

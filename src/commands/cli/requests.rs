@@ -51,7 +51,7 @@ pub enum Command {
         /// Shown to the approvers
         #[arg(long, value_name = "TEXT")]
         reason: String,
-        /// Wait for the answer, and fail unless it grants the access
+        /// Wait for the answer, and fail unless it grants the access. The wait outlasts outages
         #[arg(long)]
         wait: bool,
         #[command(flatten)]

@@ -24,7 +24,8 @@ pub enum Command {
         /// Make it good at this cluster alone; may be repeated. By default, wherever yours is
         #[arg(long = "cluster", value_name = "NAME", value_delimiter = ',')]
         clusters: Vec<String>,
-        /// How long it lasts, as in 30m or 720h
+        /// How long it lasts, as in 30m or 720h. By default oauth.accessTokenMaxAge, but 30 days for a robot
+        /// and an hour for an agent
         #[arg(long, value_name = "DURATION", value_parser = duration)]
         ttl: Option<String>,
         /// Make it for the user system:robot:NAME instead, to outlive yours

@@ -40,10 +40,10 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The folder for keys, kubeconfigs, data and logs; a second run reuses it
+    /// The folder for keys, kubeconfigs, data and logs; a second run reuses it. One run at a time can use it
     #[arg(long, value_name = "FOLDER", default_value = "certs-dev")]
     dir: PathBuf,
-    /// The gateway's port on 127.0.0.1; 0 picks a free one
+    /// The gateway's port on 127.0.0.1; 0 picks a free one. All other ports are free ones
     #[arg(long, default_value_t = 8443)]
     port: u16,
     /// Front this kubeconfig's cluster, changing nothing in it

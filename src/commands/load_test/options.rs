@@ -13,7 +13,8 @@ const MAX_DURATION: Duration = Duration::from_secs(3600);
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
-    /// The kubeconfig to use; there is no default, so that a load goes only where it is aimed
+    /// The kubeconfig to use; there is no default, so that a load goes only where it is aimed. Its server
+    /// must be https, without insecure-skip-tls-verify
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: String,
     /// The context to use, instead of the current one
@@ -22,7 +23,8 @@ pub struct Options {
     /// Then run the same load on this context, straight at the API server, and show the difference
     #[arg(long, value_name = "NAME")]
     pub(super) baseline_context: Option<String>,
-    /// Take turns with these tokens: one a line, or Kubernetes' token CSV
+    /// Take turns with these tokens: one a line, or Kubernetes' token CSV. They replace the context's
+    /// credential, share connections, and are never printed
     #[arg(long, value_name = "FILE")]
     pub(super) tokens_file: Option<PathBuf>,
     /// Requests started each second, at most 50000
@@ -31,7 +33,7 @@ pub struct Options {
     /// How long requests keep starting, at most 1h
     #[arg(long, default_value = "10s", value_parser = |text: &str| duration(text, MAX_DURATION))]
     pub(super) duration: Duration,
-    /// The weights of get, list, watch and websocket
+    /// The weights of get, list, watch and websocket, each at most 1000. A kind that is left out is not sent
     #[arg(long, default_value = "get=70,list=20,watch=8,websocket=2")]
     pub(super) mix: Mix,
     /// Requests open at once, at most 10000; further ones wait, and the wait counts

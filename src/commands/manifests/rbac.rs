@@ -18,7 +18,8 @@ const EVERYONE: [&str; 4] =
 #[derive(Args)]
 #[group(multiple = false)]
 pub struct Grantee {
-    /// Grant it to this service account, and make the account and a Secret with its token
+    /// Grant it to this service account, and make the account and a Secret with its token. The Secret is
+    /// NAME-token, and the namespace must exist
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = account)]
     service_account: Option<(String, String)>,
     /// Grant it to this user

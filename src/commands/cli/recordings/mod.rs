@@ -52,7 +52,8 @@ pub enum Command {
     },
     /// Replay a recording here, with only the escape sequences that draw
     Play(play::Play),
-    /// Check that recordings are as they were written, and print their last hashes
+    /// Check that recordings are as they were written, and print their last hashes. It fails unless each is
+    /// intact
     Verify {
         /// With no name, all that the flags select are checked
         #[arg(

@@ -39,10 +39,11 @@ pub struct Login {
     /// Sign in with a password, which is asked for or read from standard input
     #[arg(short, long, value_name = "NAME")]
     username: Option<String>,
-    /// Sign in with a code that you type into a browser on any machine; the default where there is no display
+    /// Sign in with a code that you type into a browser on any machine; the default where there is no
+    /// display. It waits through an outage until the code expires
     #[arg(long, conflicts_with = "username")]
     device: bool,
-    /// Sign in with this machine's browser
+    /// Sign in with this machine's browser; the default where there is a display or $BROWSER
     #[arg(long, conflicts_with_all = ["username", "device"])]
     web: bool,
     /// The current context's namespace; by default the one that it has, or else your first project

@@ -33,7 +33,8 @@ pub struct ControlPlane {
     /// The node's folder for the kubeconfigs
     #[arg(long, value_name = "FOLDER", default_value = "/etc/kubernetes", value_parser = absolute)]
     pub(super) kubernetes_dir: String,
-    /// The members of an external etcd; without them a local one gets a pod
+    /// The members of an external etcd; without them a local one gets a pod. That is one member on loopback,
+    /// so several nodes need this flag
     #[arg(long, value_name = "URLS", value_delimiter = ',', value_parser = etcd_url, conflicts_with_all = ["etcd_arguments", "etcd_version"])]
     pub(super) etcd_servers: Vec<String>,
     /// The tag of the local etcd's image
@@ -58,7 +59,8 @@ pub struct ControlPlane {
     /// The node does not hold ca.key, so the controller manager signs nothing
     #[arg(long)]
     pub(super) external_ca: bool,
-    /// A further flag for the API server, or another value for one; may be repeated
+    /// A further flag for the API server, or another value for one; may be repeated. A file that it names is
+    /// mounted
     #[arg(long = "api-server-arg", value_name = "NAME=VALUE", value_parser = argument, allow_hyphen_values = true)]
     pub(super) api_server_arguments: Vec<(String, String)>,
     /// Likewise for the controller manager
