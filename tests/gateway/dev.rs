@@ -3,6 +3,7 @@
 // Children and their sockets are read from /proc.
 #![cfg(target_os = "linux")]
 
+mod tutorial;
 mod workspace;
 
 use std::fs;
@@ -231,7 +232,7 @@ trust.wrap_socket(socket.create_connection(('127.0.0.1', int(sys.argv[2]))), ser
 
 #[test]
 #[ignore = "needs a control plane"]
-fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
+fn the_tutorial_and_the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
     let workspace = Workspace::with_tools(&["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
     let developer = |arguments| workspace.kubectl("developer.kubeconfig", arguments);
     let dev = workspace.ready_dev(&[]);
@@ -248,8 +249,9 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
         "ok",
     ];
     eventually("the controllers run", || developer("get configmaps").succeeds().contains("ca.crt"));
+    tutorial::follow(&workspace, &dev);
     assert_each_contains(&workspace.paste(&dev), &expected);
-    assert_eq!(dev.listening_hosts(), [LOOPBACK; 5]);
+    assert_eq!(dev.listening_hosts(), [LOOPBACK; 6]);
     let login = dev.stdout().lines().find(|line| line.contains(" login https")).unwrap().to_owned();
     assert!(workspace.shell(&format!("{login} --cert")).contains("certificate"));
 
@@ -270,6 +272,7 @@ fn the_printed_lines_work_on_a_control_plane_whose_data_outlives_a_run() {
 
     let dev = workspace.ready_dev(&[]);
     developer("get deployment web").succeeds();
+    assert!(developer("logs stand-in").succeeds().contains("It runs nothing"));
     dev.stop(Signal::TERM);
 }
 

@@ -20,11 +20,9 @@ const DEFAULT_ROLES: &str = include_str!("assets/default-roles.yaml");
 /// Serves until the process ends. Returns the sections of the gateway's configuration that front it.
 pub fn start(folder: &Folder) -> Result<Value, DevError> {
     folder.write(POLICY_FILE, &format!("{}---\n{DEFAULT_ROLES}", samples::RBAC))?;
-    let Reserved { address, listener } = Reserved::any()?;
-    let listener = listener
-        .set_nonblocking(true)
-        .and_then(|()| tokio::net::TcpListener::from_std(listener))
-        .map_err(DevError::system("start the echo upstream"))?;
+    let reserved = Reserved::any()?;
+    let address = reserved.address;
+    let listener = reserved.listen().map_err(DevError::system("start the echo upstream"))?;
     let routes = Router::new()
         .route("/apis/authentication.k8s.io/v1/selfsubjectreviews", post(review).fallback(echo))
         .fallback(echo);

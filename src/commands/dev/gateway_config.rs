@@ -54,6 +54,7 @@ pub fn write(
     if let Some(oauth) = &samples.oauth {
         config["oauth"] = oauth.clone();
         config["accessRequests"] = samples::access_requests();
+        config["guardrails"] = samples::guardrails();
     }
     if samples.users.iter().any(|sample| sample.certificate.is_some()) {
         config["authentication"]["x509"] = json!({"clientCAFile": certificate_file(&layout::CLIENT_CA)});

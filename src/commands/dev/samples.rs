@@ -21,6 +21,7 @@ pub const RBAC: &str = include_str!("assets/samples.yaml");
 pub const NAMESPACE_MANIFEST: &str = include_str!("assets/namespace.yaml");
 pub const NAMESPACE: &str = "sandbox";
 pub const OFFER: &str = "sandbox-admin";
+const OFFER_GROUP: &str = "sandbox-admins";
 
 pub const PASSWORD_FILE: &str = "developer.password";
 const HTPASSWD_FILE: &str = "developer.htpasswd";
@@ -228,11 +229,25 @@ pub fn access_requests() -> Value {
     json!({"offers": [{
         "name": OFFER,
         "description": format!("Do anything in the namespace {NAMESPACE}"),
-        "group": "sandbox-admins",
+        "group": OFFER_GROUP,
         "eligible": {"groups": [layout::DEVELOPER.organization]},
         "approvers": {"groups": [layout::ADMIN.organization]},
         "maxDuration": "4h",
     }]})
+}
+
+/// Returns the gateway's `guardrails` section. [`RBAC`] allows what it refuses.
+pub fn guardrails() -> Value {
+    json!([{
+        "name": "keep-configmaps",
+        "match": {
+            "groups": [layout::DEVELOPER.organization],
+            "verbs": ["delete"],
+            "resources": ["configmaps"],
+        },
+        "except": [{"groups": [OFFER_GROUP]}],
+        "message": "Other people rely on these.",
+    }])
 }
 
 fn token_file(stem: &str) -> String {

@@ -65,15 +65,18 @@ impl Session {
         self.send(Method::GET, "/readyz", Body::Empty).await
     }
 
-    /// Creates or updates each object of a built-in manifest.
+    /// Creates or updates each object of a built-in manifest, and its status if it has one.
     pub async fn apply(&self, manifest: &str) -> Result<(), DevError> {
         let objects: Vec<Value> =
             serde_saphyr::from_str_multiple(manifest).map_err(|error| DevError::Yaml(error.to_string()))?;
         for object in objects {
             let path = object_path(&object);
-            let target = format!("{path}?fieldManager=propylon-dev&force=true");
-            let applied = self.send(Method::PATCH, &target, object.to_string().into_bytes().into()).await;
-            applied.map_err(|source| DevError::Cluster { action: format!("apply {path}"), source })?;
+            let parts: &[&str] = if object.get("status").is_some() { &["", "/status"] } else { &[""] };
+            for part in parts {
+                let target = format!("{path}{part}?fieldManager=propylon-dev&force=true");
+                let applied = self.send(Method::PATCH, &target, object.to_string().into_bytes().into()).await;
+                applied.map_err(|source| DevError::Cluster { action: format!("apply {path}"), source })?;
+            }
         }
         Ok(())
     }

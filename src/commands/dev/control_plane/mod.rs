@@ -2,6 +2,7 @@
 //! proxy.
 
 mod children;
+mod kubelet;
 mod process_group;
 
 use std::net::SocketAddr;
@@ -150,7 +151,7 @@ async fn populate(folder: &Folder) -> Result<(), DevError> {
     {
         session.apply(manifest).await?;
     }
-    Ok(())
+    session.apply(&kubelet::start()?).await
 }
 
 /// Without progress reports, a watch that starts with a streamed list ends in a timeout.
