@@ -215,7 +215,7 @@ fn headline(step: &Step, verb: &str) -> String {
     let answer = match step.answer {
         Answer::Allow => "allows",
         Answer::Deny => "denies",
-        Answer::NoOpinion if step.authorizer == "scopes" => "does not rule out",
+        Answer::NoOpinion if step.authorizer == "scopes" => "does not forbid",
         Answer::NoOpinion if matches!(&*step.authorizer, "guardrails" | "agent") => {
             "applies, but does not refuse"
         }

@@ -162,7 +162,8 @@ async fn describe_debug_container(call: &mut Call, spec: &mut Spec) -> Result<()
         Some(steps) => steps.iter().map(|step| &step["value"]).collect(),
         None => vec![&tree["spec"]["ephemeralContainers"]],
     };
-    let containers = lists.into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let containers =
+        lists.into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
     let containers: Vec<_> = containers.filter(|it| it["image"].is_string()).collect();
     let each = |key: &str| containers.iter().filter_map(|it| it[key].as_str()).collect::<Vec<_>>().join(", ");
     (spec.container, spec.image) = (format!("{:.4000}", each("name")), format!("{:.4000}", each("image")));

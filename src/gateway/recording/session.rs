@@ -33,7 +33,15 @@ pub struct Session {
 impl Session {
     pub(super) fn new(spool: Arc<Spool>, record: Arc<Record>, options: Option<Options>) -> Self {
         record.annotate(NAME_ANNOTATION, spool.name.clone());
-        Self { spool, record, options, shell: None, doubt: String::new(), is_withdrawn: false, client_spoke: Notify::new() }
+        Self {
+            spool,
+            record,
+            options,
+            shell: None,
+            doubt: String::new(),
+            is_withdrawn: false,
+            client_spoke: Notify::new(),
+        }
     }
 
     /// Leaves no trace in the archive of a request that did nothing.

@@ -337,7 +337,8 @@ impl Spool {
                 state.is_failing = true;
                 self.fail(state, "failed", "the archive cannot be written");
             });
-            let is_crowded = open_limit() < MAX_OPEN_BYTES || self.to.metrics.open_recordings.get() > MAX_WAITING;
+            let is_crowded =
+                open_limit() < MAX_OPEN_BYTES || self.to.metrics.open_recordings.get() > MAX_WAITING;
             let is_overdue = |ended: Instant| is_crowded || ended.elapsed() > LAST_ATTEMPT;
             let gives_up = |state: &State| state.is_withdrawn || state.ended.is_some_and(is_overdue);
             if gives_up(&self.state.borrow()) {

@@ -136,10 +136,13 @@ fn is_binary(block: &[u8], follows_binary: bool) -> bool {
 fn binary_stretch(bytes: &[u8], follows_binary: bool) -> Option<Range<usize>> {
     let mut blocks = bytes.chunks(BLOCK_BYTES).enumerate();
     let (first, _) = blocks.find(|(index, block)| is_binary(block, follows_binary && *index == 0))?;
-    let end = blocks.find(|(_, block)| !is_binary(block, true)).map_or(bytes.len(), |(index, _)| index * BLOCK_BYTES);
+    let end = blocks
+        .find(|(_, block)| !is_binary(block, true))
+        .map_or(bytes.len(), |(index, _)| index * BLOCK_BYTES);
     let run = &bytes[first * BLOCK_BYTES..end];
 
-    let valid = str::from_utf8(&run[..run.len().min(BLOCK_BYTES)]).map_or_else(|it| it.valid_up_to(), str::len);
+    let valid =
+        str::from_utf8(&run[..run.len().min(BLOCK_BYTES)]).map_or_else(|it| it.valid_up_to(), str::len);
     let plain = run[..valid].iter().take_while(|byte| **byte != 0 && !is_control(**byte)).count();
     let is_after_text = first > 0 || !follows_binary;
     let lines = memchr::memrchr(b'\n', &run[..plain]).map(|at| at + 1);

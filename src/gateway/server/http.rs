@@ -21,8 +21,8 @@ use super::metered::{Http1Heads, Http2Heads, Metered, RequestPhase};
 use crate::base::model::headers::{MAX_HEADER_BYTES, MAX_HEADER_FIELDS};
 use crate::base::model::{Body, BoxError, Connection, Refusal};
 use crate::base::runtime::{Bucket, Corked, cut};
-use crate::gateway::streams::Progress;
 use crate::gateway::stages::answer::Target;
+use crate::gateway::streams::Progress;
 
 /// These exceed the stated limits, so that it is mostly the sanitize stage that refuses, with a `Status`.
 const HEADER_BUFFER_BYTES: usize = MAX_HEADER_BYTES + (256 << 10);

@@ -57,7 +57,8 @@ impl<N: Next<Box<Exchange>>> Around<Box<Exchange>, N> for Answer {
             .await
             .unwrap_or_else(|_| Err(Refusal::internal("the gateway failed on this request")));
         Ok(outcome.unwrap_or_else(|refusal| {
-            let response = record.refusal.get_or_init(|| target.answer(self.explain(refusal, &record))).to_response();
+            let response =
+                record.refusal.get_or_init(|| target.answer(self.explain(refusal, &record))).to_response();
             // Over HTTP/2 hyper would send the body, which is a protocol error.
             if is_head { response.map(|_| Body::Empty) } else { response }
         }))

@@ -133,11 +133,14 @@ impl Resuming {
         let (give_up, is_futile) =
             (futile.map_or(now + self.resume_timeout, |last| last.give_up), futile.is_some());
         // The first request without bookmarks only corrects our own, and is no resumption.
-        let is_correction = start == Start::WithoutBookmarks && last.as_ref().is_none_or(|it| it.start != start);
+        let is_correction =
+            start == Start::WithoutBookmarks && last.as_ref().is_none_or(|it| it.start != start);
         let count = last.map_or(0, |last| last.count);
-        self.last_break = Some(Box::new(Break { start: start.clone(), give_up, resumed: now, count, is_correction }));
+        self.last_break =
+            Some(Box::new(Break { start: start.clone(), give_up, resumed: now, count, is_correction }));
         // With no deadline of the client's, a clean end is the server's own time-out, unless it is stopping.
-        let may_be_timeout = error.is_none() && request.deadline.is_none() && !request.is_endless && !is_correction;
+        let may_be_timeout =
+            error.is_none() && request.deadline.is_none() && !request.is_endless && !is_correction;
         let server = may_be_timeout.then(|| reply.reply.server().name.clone());
         self.upstream = Upstream::Awaited(AbortOnDropHandle::new(tokio::spawn(async move {
             if let Some(server) = server

@@ -29,7 +29,9 @@ enum State {
     /// An event has passed unread.
     Lost,
     /// The upstream has sent its last word.
-    Failed { is_expiry: bool },
+    Failed {
+        is_expiry: bool,
+    },
 }
 
 /// The API server puts a table's columns in the first event of each watch, and the client needs them once.
