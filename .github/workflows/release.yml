@@ -33,23 +33,57 @@ jobs:
         fi
         echo "version=$version" >>"$GITHUB_OUTPUT"
 
+  # Each on its own processor: under emulation the build takes hours.
   linux:
     needs: version
     strategy:
       matrix:
-        # The oldest runners, since the packages need the builder's glibc or a later one.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm]
+        include:
+        - {runner: ubuntu-24.04, arch: amd64}
+        - {runner: ubuntu-24.04-arm, arch: arm64}
     runs-on: ${{ matrix.runner }}
+    # Built here, the program needs only glibc 2.34. The image gets its libraries from here too.
+    container: rust:1.95-bookworm
+    env:
+      NAME: propylon-${{ needs.version.outputs.version }}-image-${{ matrix.arch }}
     steps:
     - uses: actions/checkout@v5
       with: {persist-credentials: false}
+    - run: apt-get update && apt-get upgrade --yes && apt-get install --yes jq python3-venv
     - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component llvm-tools
-    - run: scripts/package --out dist
-    - run: sudo apt-get install --yes ./dist/*.deb && propylon --version
+    - run: |
+        program=$(scripts/dist)
+        scripts/package --binary "$program" --out dist
+        scripts/image --binary "$program" --out "dist/$NAME.tar" --source "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+    - run: |
+        scripts/tools syft
+        .tools/bin/syft scan "oci-archive:dist/$NAME.tar" --output "cyclonedx-json=dist/$NAME.cdx.json"
     - uses: actions/upload-artifact@v4
       with:
-        name: ${{ matrix.runner }}
+        name: linux-${{ matrix.arch }}
         path: dist/propylon*
+
+  try-linux:
+    needs: [version, linux]
+    strategy:
+      matrix:
+        include:
+        - {runner: ubuntu-24.04, arch: amd64}
+        - {runner: ubuntu-24.04-arm, arch: arm64}
+    runs-on: ${{ matrix.runner }}
+    env:
+      VERSION: ${{ needs.version.outputs.version }}
+    steps:
+    - uses: actions/download-artifact@v5
+      with:
+        name: linux-${{ matrix.arch }}
+    - name: Install the .deb on the oldest system that we promise
+      run: |
+        docker run --rm --volume "$PWD:/dist:ro" --env DEBIAN_FRONTEND=noninteractive ubuntu:22.04 \
+          sh -ec 'apt-get update; apt-get install --yes /dist/*.deb; propylon --version'
+    - run: |
+        docker load --input propylon-*-image-*.tar
+        docker run --rm --read-only --pull never "propylon:$VERSION" --version
 
   clients:
     needs: version
@@ -73,7 +107,7 @@ jobs:
         protoc=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/protoc-bin-vendored-win32-*/bin/protoc.exe)
         echo "PROTOC=$(cygpath --windows "${protoc[0]}")" >>"$GITHUB_ENV"
         echo AWS_LC_SYS_PREBUILT_NASM=1 >>"$GITHUB_ENV"
-    - run: cargo build --profile dist --locked && target/dist/propylon --version
+    - run: cargo build --profile dist --locked --features otlp && target/dist/propylon --version
     - run: |
         mkdir dist "$NAME"
         cp LICENSE "$NAME"
@@ -90,37 +124,9 @@ jobs:
         name: ${{ matrix.platform }}
         path: dist/*
 
-  # Each on its own processor: under emulation the build takes hours.
-  image:
-    needs: version
-    strategy:
-      matrix:
-        include:
-        - {runner: ubuntu-24.04, arch: amd64}
-        - {runner: ubuntu-24.04-arm, arch: arm64}
-    runs-on: ${{ matrix.runner }}
-    permissions:
-      contents: read
-      packages: write
-    env:
-      TAG: ${{ needs.version.outputs.version }}-${{ matrix.arch }}
-    steps:
-    - uses: actions/checkout@v5
-      with: {persist-credentials: false}
-    - run: |
-        docker build --tag propylon --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
-        docker run --rm propylon --version
-    - if: github.event_name == 'push'
-      env:
-        GH_TOKEN: ${{ github.token }}
-      run: |
-        docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-        docker tag propylon "ghcr.io/${GITHUB_REPOSITORY,,}:$TAG"
-        docker push "ghcr.io/${GITHUB_REPOSITORY,,}:$TAG"
-
   publish:
     if: github.event_name == 'push'
-    needs: [version, linux, clients, image]
+    needs: [version, try-linux, clients]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -129,13 +135,25 @@ jobs:
       GH_TOKEN: ${{ github.token }}
       VERSION: ${{ needs.version.outputs.version }}
     steps:
+    - uses: actions/checkout@v5
+      with: {persist-credentials: false}
     - uses: actions/download-artifact@v5
-      with: {merge-multiple: true}
+      with: {merge-multiple: true, path: dist}
+    - run: |
+        scripts/tools syft
+        .tools/bin/syft scan file:Cargo.lock --source-name propylon --source-version "$VERSION" \
+          --output "cyclonedx-json=dist/propylon-$VERSION-crates.cdx.json"
     - run: |
         image=ghcr.io/${GITHUB_REPOSITORY,,}:$VERSION
         docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+        for arch in amd64 arm64; do
+          docker load --input "dist/propylon-$VERSION-image-$arch.tar"
+          docker tag "propylon:$VERSION" "$image-$arch"
+          docker push "$image-$arch"
+        done
         docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-    - run: |
+    - working-directory: dist
+      run: |
         sha256sum propylon* >SHA256SUMS
         gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --verify-tag \
           --generate-notes propylon* SHA256SUMS

@@ -77,6 +77,28 @@ fn a_span_is_exported_and_becomes_the_upstreams_parent() {
 }
 
 #[test]
+#[cfg(feature = "otlp")]
+fn spans_go_over_tls_only_to_a_collector_that_the_system_trusts() {
+    let (upstream, collector) = (StandIn::start(Mode::Plain), StandIn::start(Mode::FrontProxy));
+    let tracing = json!({"tracing": {"endpoint": collector.endpoint().url()}});
+    let config = write_config(&patched(upstream.config(), tracing));
+    let traced_trusting = |authority: &std::path::Path| {
+        let mut serve = propylon("serve", &config);
+        serve.env("SSL_CERT_FILE", authority).env("OTEL_BSP_SCHEDULE_DELAY", "50");
+        let gateway = Gateway::listening_after(0, Process::spawn(serve)).ready();
+        gateway.anonymous().get("/public").header("traceparent", &traceparent()).send().ok();
+        gateway
+    };
+
+    let doubting = traced_trusting(&pki().clients.file);
+    until("the refusal is logged", || doubting.log().contains("UnknownIssuer"));
+    assert!(!collector.has_received("an-incoming-id.."));
+
+    let _trusting = traced_trusting(&pki().cluster.file);
+    until("the span arrives", || collector.has_received("an-incoming-id.."));
+}
+
+#[test]
 #[cfg(not(feature = "otlp"))]
 fn a_binary_without_the_exporter_says_so() {
     let config = patched(

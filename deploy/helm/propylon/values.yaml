@@ -1,7 +1,7 @@
 # docs/deploy-managed.md explains these.
 
 image:
-  repository: propylon          # no registry has it: build the Dockerfile, and name your own
+  repository: propylon          # no registry has it: build it as docs/install.md says, and name your own
   tag: ""                       # default: the chart's appVersion
   digest: ""                    # sha256:…, in place of the tag
   pullPolicy: IfNotPresent

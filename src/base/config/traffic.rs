@@ -70,7 +70,7 @@ impl Default for Streams {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tracing {
-    /// This is the `http://` URL of an OTLP/gRPC collector. It is required.
+    /// This is the `https://` or `http://` URL of an OTLP/gRPC collector. It is required.
     pub endpoint: String,
     /// Of the requests that bring no trace context, this share is traced.
     pub sample_ratio: f64,

@@ -6,10 +6,11 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
+use tonic::transport::ClientTlsConfig;
 
 use crate::base::config::{Faults, Tracing};
 use crate::base::model::Record;
@@ -26,12 +27,14 @@ impl Exporter {
         if !(0.0..=1.0).contains(&config.sample_ratio) {
             faults.add("tracing.sampleRatio", "must be between 0 and 1");
         }
-        if !config.endpoint.starts_with("http://") {
-            let problem = "must be the http:// URL of a nearby collector, such as http://127.0.0.1:4317";
+        let mut builder = SpanExporter::builder().with_tonic().with_endpoint(&config.endpoint);
+        if config.endpoint.starts_with("https://") {
+            builder = builder.with_tls_config(ClientTlsConfig::new().with_native_roots());
+        } else if !config.endpoint.starts_with("http://") {
+            let problem = "must be a collector's https:// or http:// URL, such as http://127.0.0.1:4317";
             return faults.check("tracing.endpoint", Err(problem));
         }
-        let exporter = SpanExporter::builder().with_tonic().with_endpoint(&config.endpoint).build();
-        let exporter = faults.check("tracing.endpoint", exporter)?;
+        let exporter = faults.check("tracing.endpoint", builder.build())?;
         let provider = SdkTracerProvider::builder()
             .with_batch_exporter(exporter)
             .with_sampler(Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(config.sample_ratio))))

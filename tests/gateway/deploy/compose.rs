@@ -130,6 +130,7 @@ fn only_the_gateway_is_published_on_loopback_and_nothing_runs_as_root() {
     let dockerfile = std::fs::read_to_string(repository("Dockerfile")).unwrap();
     assert!(dockerfile.contains("\nUSER 65532:65532\n"));
     assert!(dockerfile.contains("\nENTRYPOINT [\"/usr/local/bin/propylon\"]\n"));
+    let image = std::fs::read_to_string(repository("scripts/image")).unwrap();
 
     let (services, mut published) = (services(), Vec::new());
     for (name, service) in services.as_object().unwrap() {
@@ -142,7 +143,7 @@ fn only_the_gateway_is_published_on_loopback_and_nothing_runs_as_root() {
         for mount in items(&service["volumes"]).filter(|mount| mount["type"] == "volume") {
             let first = items(&services["pki"]["volumes"]).find(|first| first["source"] == mount["source"]);
             let folder = text(&first.unwrap()["target"]).strip_prefix("/var/lib/propylon").unwrap();
-            assert!(dockerfile.contains(&format!(" /out/state{folder}")), "the image lacks {folder}");
+            assert!(image.contains(&format!("$state{folder}")), "the image lacks {folder}");
             assert_eq!(mount["volume"]["nocopy"] == true, name != "pki", "{name}: {mount}");
         }
     }
