@@ -8,9 +8,13 @@ use crate::support::*;
 fn readiness_fails_first_while_requests_are_still_served() {
     let upstream = StandIn::start(Mode::Plain);
     let mut gateway = upstream.gateway(json!({"serving": {"shutdownDelay": "10m"}}));
+    let client = gateway.client(&staff_certificate()).speaking(Version::HTTP_11);
+    let is_last = || client.get("/x").send().ok().headers.get("connection").is_some_and(|it| it == "close");
+    assert!(!is_last());
     gateway.process.signal(Signal::TERM);
     until("readiness fails", || gateway.admin.get("/readyz").status() == 503);
     gateway.client(&staff_certificate()).get("/x").send().ok();
+    assert!(is_last(), "a kept connection is told of the end before it is closed");
     assert_eq!(gateway.admin.get("/livez").status(), 200);
 }
 

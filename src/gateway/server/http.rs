@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use http::{Request, Response, StatusCode};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -96,6 +98,8 @@ fn answer(
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response<Body>, Infallible>> + Send + use<> {
     let charge = session.client.footprint.charge_for(&request);
+    // A client that knows of the end sends its next request elsewhere, and not into a closing connection.
+    let is_last = session.shared.is_leaving.load(Ordering::Relaxed) && request.version() == Version::HTTP_11;
     let reply = match &session.refusal {
         Some(refusal) => Err(Target::of(&request).answer(refusal.clone())),
         None => {
@@ -111,6 +115,9 @@ fn answer(
         };
         let unanswered = &mut unanswered;
         unanswered.0 = None;
+        if is_last && !response.status().is_informational() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if let Some(charge) = charge {
             charge.attach_to(&mut response);
         }
