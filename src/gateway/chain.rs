@@ -55,6 +55,7 @@ pub fn build(stages: Stages, metrics: &Metrics) -> Chain {
         .option_layer(stages.audit.map(around))
         // This precedes sanitize, since even the names of the identity headers must have loaded.
         .layer(step(stages.loaded, timed("loaded")))
+        // This removes the client's identity headers before any stage adds ours.
         .layer(step(stages.sanitize, timed("sanitize")))
         .layer(skippable(stages.public_pages))
         .layer(step(stages.authenticate, timed("authenticate")))
@@ -65,6 +66,7 @@ pub fn build(stages: Stages, metrics: &Metrics) -> Chain {
         // This precedes decide, so that a flood of refused requests is limited too.
         .layer(step(stages.flow_control, timed("flow_control")))
         .layer(step(stages.decide, timed("authorize")))
+        // This precedes admit, whose dry runs need real values and whose replies must be masked too.
         .layer(skippable(Restrict))
         // This follows decide, so that only those who may write learn whether a namespace exists.
         .layer(skippable(stages.admit))

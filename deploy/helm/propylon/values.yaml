@@ -1,4 +1,4 @@
-# docs/deploy-managed.md explains these.
+# docs/deploy-managed.md says how to install the chart. A value that is not listed here is refused.
 
 image:
   repository: propylon          # no registry has it: build it as docs/install.md says, and name your own
@@ -17,7 +17,7 @@ publicURL: ""
 tokenReview: true
 
 # Any key of docs/configuration.md, merged over what the chart generates. The RBAC, the ports and the
-# grace period follow from the result.
+# grace period follow from the result. A change rolls the pods.
 config: {}
 
 # Text by file name, put beside the configuration, which can name it by a relative path. Not for secrets.
@@ -26,7 +26,8 @@ files: {}
 secretMounts: []
 
 # Further clusters, by the names of Secrets in the release's namespace. The Secret NAME holds its entry under
-# the key NAME.yaml, and its kubeconfig under NAME.kubeconfig. No other key is mounted.
+# the key NAME.yaml, and its kubeconfig under NAME.kubeconfig. No other key is mounted, so none can replace
+# another's files. A change to this list rolls the pods. It cannot stand beside config.clusterFolder.
 clusterSecrets: []
 
 store:
