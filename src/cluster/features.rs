@@ -13,7 +13,7 @@ use crate::base::model::headers::IMPERSONATE_GROUP;
 
 const FIRST_MINOR_WITH_CONSTRAINTS: u32 = 35;
 /// An API server refuses a group with no user before it authorizes anything. With the feature off, its message
-/// lacks the last of these words.
+/// lacks the last of these words. No API tells more plainly, so any other wording counts as off.
 const CONSTRAINED_REFUSAL: &[u8] = b"without impersonating a user name";
 
 pub struct Features {

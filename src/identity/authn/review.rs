@@ -53,6 +53,7 @@ impl Reviewer {
         let status = answer
             .map_err(|error| Failure::Unavailable(without_token(&format!("TokenReview: {error}"))))?
             .status;
+        // A refusal is a 401 even if it carries an error. Only a call that fails is an outage.
         if !status.authenticated {
             let why = without_token(&status.error);
             return Err(Failure::Invalid(format!("the upstream refused the token: {why:.300}")));

@@ -108,6 +108,7 @@ impl OpenId {
         if (is_expected || earlier.is_none()) && self.request.may_gain_by_consent(&document, trip) {
             return Ok(Outcome::Again(Trip::ForConsent));
         }
+        // Otherwise someone could avoid the rechecks by editing the request in their browser.
         if is_expected {
             return Err(Error::denied(
                 "The identity provider gave no refresh token. If it never does, an administrator must \
