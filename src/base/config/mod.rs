@@ -118,6 +118,7 @@ pub struct Config {
     pub archive: Option<Archive>,
     /// [Records shells](recording.md) into the archive. It is off unless present, and holds for a whole
     /// fleet.
+    #[serde(deserialize_with = "not_bare")]
     pub recording: Option<Recording>,
     /// Exports [traces](observability.md#traces). It is off unless present, and an error in a build without
     /// the `otlp` feature.
@@ -125,6 +126,12 @@ pub struct Config {
     /// Relative paths start from this folder.
     #[serde(skip)]
     pub folder: PathBuf,
+}
+
+/// A bare `recording:` would otherwise mean off, and leave shells unrecorded in silence.
+fn not_bare<'d, D: serde::Deserializer<'d>>(section: D) -> Result<Option<Recording>, D::Error> {
+    let bare = || serde::de::Error::custom("has no value; write `recording: {}`, or remove the key");
+    Option::deserialize(section)?.map(Some).ok_or_else(bare)
 }
 
 impl Config {

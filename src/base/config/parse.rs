@@ -107,6 +107,15 @@ mod tests {
     }
 
     #[test]
+    fn a_bare_recording_key_is_not_taken_for_off() {
+        assert_eq!(
+            faults_of("recording:"),
+            ["recording: has no value; write `recording: {}`, or remove the key"]
+        );
+        assert_eq!(faults_of("recording: {}"), [""; 0]);
+    }
+
+    #[test]
     fn files_as_windows_saves_them_parse() {
         let text = "\u{feff}serving:\r\n  certFile: a\r\n";
         assert_eq!(faults_of(text), [""; 0]);

@@ -28,8 +28,7 @@ impl Forwarder {
         }
         let resumes = self.resume_timeout.is_some() && resume::can_be_read(call);
         if !resumes && query::flag(http.uri().query().unwrap_or_default(), ENDLESS) {
-            let message =
-                "an endless watch needs streams.resumeWatches, and must accept only JSON or protobuf";
+            let message = "an endless watch needs streams.resumeWatches and an API server as upstream, and must accept only JSON or protobuf";
             return Err(Refusal::bad_request(message));
         }
         Ok(resumes)

@@ -35,9 +35,22 @@ impl Options {
             is_terminal: spec.tty,
             // The status has a channel too. A request that names none may get the upstream's defaults.
             channels: 1 + if asked == 0 { flags.len() } else { asked },
-            is_tar: spec.command.first().is_some_and(|program| program == "tar"),
+            is_tar: is_tar(&spec.command),
             keeps_input: spec.input,
         }
+    }
+}
+
+/// With `--retries`, `kubectl cp` runs `tar` through a shell, which must then run nothing else.
+fn is_tar(command: &[String]) -> bool {
+    let is_copy = |script: &str| {
+        let (path, offset) = script.strip_prefix("tar cf - ")?.split_once(" | tail -c+")?;
+        let is_plain = |c: char| c.is_alphanumeric() || "/._-+=@:, ".contains(c);
+        offset.parse::<u64>().ok().filter(|_| path.chars().all(is_plain))
+    };
+    match command {
+        [shell, flag, script] if shell == "sh" && flag == "-c" => is_copy(script).is_some(),
+        _ => command.first().is_some_and(|program| program == "tar"),
     }
 }
 
@@ -186,5 +199,20 @@ fn push(spool: &Spool, index: usize, keeps_input: bool, piece: Piece) {
         _ if is_input && !keeps_input => {}
         Piece::Text(text) => spool.push(if is_input { 'i' } else { 'o' }, text),
         Piece::BinaryStarts => spool.push('m', &format!("{}: binary data left out", STREAM_NAMES[index])),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_command_that_does_nothing_but_copy_is_taken_for_tar() {
+        let in_shell = |script: &str| is_tar(&["sh", "-c", script].map(str::to_owned));
+        assert!(is_tar(&["tar".to_owned()]) && in_shell("tar cf - /var/my file | tail -c+1"));
+        assert!(
+            !in_shell("tar cf - a; cat secret | tail -c+1")
+                && !in_shell("tar cf - a | tail -c+1; cat secret")
+        );
     }
 }

@@ -13,7 +13,7 @@ use crate::base::model::recording::Binary;
 const BLOCK_BYTES: usize = 128;
 /// A shorter block is text, unless it follows binary data.
 const MIN_BINARY_BYTES: usize = 16;
-/// A block that is no UTF-8 is binary at once if it has this many control bytes. Random data has twice as many.
+/// Random data has twice this many control bytes in a block.
 const MANY_CONTROLS: u8 = 6;
 /// Next to binary data, text is told from chance by a line of this length, or by `MIN_TEXT_BYTES` without an end.
 const MIN_LINE_BYTES: usize = 4;
@@ -121,15 +121,15 @@ fn is_control(byte: u8) -> bool {
     matches!(byte, 0x01..=0x06 | 0x10..=0x1a | 0x1c..=0x1f | 0x7f)
 }
 
-/// A block is binary if over a quarter of it is NULs, or no UTF-8.
+/// A block is binary if over a quarter of it is NULs or no UTF-8, or if some is and it has many control bytes.
 fn is_binary(block: &[u8], follows_binary: bool) -> bool {
-    let count = |is_odd: fn(u8) -> bool| block.iter().map(|byte| u8::from(is_odd(*byte))).sum::<u8>();
-    let is_much = |odd: usize| odd * 4 > block.len();
+    let nuls = block.iter().map(|byte| u8::from(*byte == 0)).sum::<u8>();
+    let controls = block.iter().map(|byte| u8::from(is_control(*byte))).sum::<u8>();
     let (is_short, is_utf8) = (block.len() < MIN_BINARY_BYTES, str::from_utf8(block).is_ok());
-    let invalid = || block.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    let odd = || usize::from(nuls) + block.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>();
     (follows_binary || !is_short)
-        && ((!is_utf8 && (is_short || count(is_control) >= MANY_CONTROLS || is_much(invalid())))
-            || is_much(count(|byte| byte == 0).into()))
+        && (nuls > 0 || !is_utf8)
+        && (controls >= MANY_CONTROLS || (is_short && !is_utf8) || odd() * 4 > block.len())
 }
 
 /// Finds the first run of binary blocks, less any text at its two ends.
@@ -144,9 +144,12 @@ fn binary_stretch(bytes: &[u8], follows_binary: bool) -> Option<Range<usize>> {
     let valid =
         str::from_utf8(&run[..run.len().min(BLOCK_BYTES)]).map_or_else(|it| it.valid_up_to(), str::len);
     let plain = run[..valid].iter().take_while(|byte| **byte != 0 && !is_control(**byte)).count();
-    let is_after_text = first > 0 || !follows_binary;
-    let lines = memchr::memrchr(b'\n', &run[..plain]).map(|at| at + 1);
-    let head = lines.filter(|length| is_after_text && (first > 0 || *length >= MIN_LINE_BYTES)).unwrap_or(0);
+    let lines = || memchr::memrchr(b'\n', &run[..plain]).map_or(0, |at| at + 1);
+    let head = match plain {
+        MIN_TEXT_BYTES.. => plain,
+        _ if first > 0 || !follows_binary => lines(),
+        _ => 0,
+    };
 
     let after_control = run.iter().rposition(|byte| *byte == 0 || is_control(*byte)).map_or(0, |at| at + 1);
     let tail = run[after_control.max(head + 1)..].utf8_chunks().last().filter(|it| it.invalid().is_empty());
@@ -196,6 +199,8 @@ mod tests {
             assert_eq!((binary.size, binary.sha256), (whole.len() as u64, hex(&sha256(&whole))));
         }
         assert!(decoded(Decoder::new(true, true), &[&whole]).1.is_none());
+        let every_byte = (0..=u8::MAX).collect::<Vec<_>>().repeat(8);
+        assert_eq!(decoded(Decoder::new(false, true), &[&every_byte]).0, "<binary>");
     }
 
     #[test]
@@ -213,7 +218,7 @@ mod tests {
         let mixed = [secret.as_bytes(), &noise(), &[0; 70], b"\n\xff\n"].concat().repeat(2);
         for size in 1..300 {
             let frames: Vec<_> = mixed.chunks(size).collect();
-            assert!(decoded(Decoder::new(false, false), &frames).0.starts_with(&secret[..secret.len() - 1]));
+            assert!(decoded(Decoder::new(false, false), &frames).0.starts_with(&secret));
         }
     }
 

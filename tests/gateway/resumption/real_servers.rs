@@ -45,7 +45,7 @@ fn kubectl_sees_every_event_once_though_its_api_server_is_killed() {
 #[ignore = "needs a control plane"]
 fn an_endless_watch_outlasts_the_servers_time_outs_and_a_plain_one_ends() {
     let cluster = Cluster::shared();
-    let api = cluster.add_api_server(&["--min-request-timeout=1"]);
+    let api = cluster.add_api_server(&["--min-request-timeout=1", "--feature-gates=WatchList=true"]);
     let gateway = cluster.gateway(Mode::FrontProxy, json!({"upstream": {"servers": [api.url()]}}));
     let (namespace, root) = (cluster.namespace(), Credential::user("root", &["system:masters"]));
     let (client, maps) = (gateway.client(&root), format!("/api/v1/namespaces/{namespace}/configmaps"));
@@ -53,6 +53,11 @@ fn an_endless_watch_outlasts_the_servers_time_outs_and_a_plain_one_ends() {
     let first = cluster.create(&maps, &json!({"metadata": {"name": "first"}}));
     let target =
         format!("{maps}?watch=1&resourceVersion={}", first["metadata"]["resourceVersion"].as_str().unwrap());
+
+    // With that gate and etcd 3.4, the server refuses initial events to a watch that asks for bookmarks.
+    let mut listing = client.get(&format!("{maps}?watch=1&resourceVersion=0")).start().stream();
+    let event: Value = serde_json::from_str(&listing.line()).unwrap();
+    assert_eq!([&event["type"], &event["object"]["metadata"]["name"]], ["ADDED", "first"]);
 
     cluster.config_map(&namespace, "before");
     let mut script = client.get(&format!("{target}&endless=true")).start().stream();

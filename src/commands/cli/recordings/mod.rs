@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Failure;
 use super::archive::{time_cell, time_or_age, user_cell, with_query};
 use super::print::{self, cell};
-use super::remote::{KubeconfigOptions, Options, Output, Remote, path_of, selecting};
+use super::remote::{Options, Output, Remote, path_of, selecting};
 use crate::base::model::explanation::GROUP;
 use crate::base::model::recording::RECORDINGS;
 use crate::commands::shell;
@@ -47,8 +47,9 @@ pub enum Command {
         /// The recording's name, as listed
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         name: String,
+        // An asciicast is JSON, whichever output is asked for.
         #[command(flatten)]
-        kubeconfig: KubeconfigOptions,
+        options: Options,
     },
     /// Replay a recording here, with only the escape sequences that draw
     Play(play::Play),
@@ -118,18 +119,14 @@ pub async fn run(command: Command) -> Result<(), Failure> {
             let rows = print::items_of(&list).flat_map(found).collect();
             show(&options, &list, &FOUND, rows, "No recording holds that text.")
         }
-        Command::Get { name, kubeconfig } => {
-            let remote = connect(kubeconfig)?;
+        Command::Get { name, options } => {
+            let remote = Remote::connect(&options)?.patient();
             let write = |lines: &str| print::exactly(&print::escape_json(lines));
             print::unless_closed(cast::read(&remote, &name, write).await)
         }
         Command::Play(arguments) => print::unless_closed(play::play(arguments).await),
         Command::Verify { names, selection, options } => verify(names, &selection, &options).await,
     }
-}
-
-fn connect(kubeconfig: KubeconfigOptions) -> Result<Remote, Failure> {
-    Ok(Remote::connect(&Options { kubeconfig, output: Output::Text })?.patient())
 }
 
 fn show(

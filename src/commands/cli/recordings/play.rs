@@ -9,10 +9,10 @@ use clap::builder::NonEmptyStringValueParser;
 use tokio::time::Instant;
 
 use super::filter::{Filter, Viewer};
-use super::{JSON, cast, connect};
+use super::{JSON, cast};
 use crate::base::model::explanation::GROUP;
 use crate::base::model::recording::RECORDINGS;
-use crate::commands::cli::remote::{KubeconfigOptions, path_of};
+use crate::commands::cli::remote::{KubeconfigOptions, Options, Output, Remote, path_of};
 use crate::commands::cli::{Failure, print};
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn play(Play { name, speed, idle_time_limit, kubeconfig }: Play) -> Result<(), Failure> {
-    let remote = connect(kubeconfig)?;
+    let remote = Remote::connect(&Options { kubeconfig, output: Output::Text })?.patient();
     let recording = remote.fetch(&path_of(GROUP, RECORDINGS, Some(name.as_str())), JSON).await?.success()?;
     // A reply that was read at the pace of playing could outlast the gateway's patience. The file has no name.
     let mut file = tempfile::tempfile()?;

@@ -169,7 +169,12 @@ impl Collector for Tally {
         {
             self.newest = (event.time(), groups.get().to_owned());
         }
-        let rights = if target.username.is_empty() { vec![as_judged(event)] } else { to_impersonate(target) };
+        let mut rights =
+            if target.username.is_empty() { vec![as_judged(event)] } else { to_impersonate(target) };
+        // The API server asks for `create` too when an apply or an update makes the object.
+        if event.response_status.code == 201 && matches!(&*rights[0].verb, "patch" | "update") {
+            rights.push(RequestInfo { verb: "create".into(), ..rights[0].clone() });
+        }
         rights.into_iter().for_each(|info| self.count(cluster, info));
     }
 }

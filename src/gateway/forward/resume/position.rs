@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::event::{self, Facts, Kind};
-use crate::base::model::query;
+use crate::base::model::{RequestInfo, query};
 
 const NULL: &[u8] = b"null";
 
@@ -12,6 +12,8 @@ pub struct Position {
     /// This is the last version passed, or empty.
     version: String,
     wants_bookmarks: bool,
+    /// A watch of one object has one initial event at most.
+    is_of_one_object: bool,
     /// The upstream refused initial events with the bookmarks that we added, as it does on an older etcd.
     refuses_bookmarks: bool,
     /// Only a watch that asks for a table has this.
@@ -45,7 +47,7 @@ struct Columns {
 }
 
 /// A new watch starts from here.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Start {
     AsAsked,
     WithoutBookmarks,
@@ -53,7 +55,7 @@ pub enum Start {
 }
 
 impl Position {
-    pub fn new(asked: &str, may_be_table: bool) -> Self {
+    pub fn new(info: &RequestInfo, asked: &str, may_be_table: bool) -> Self {
         let version = query::first(asked, "resourceVersion").filter(|it| it != "0").unwrap_or_default();
         let is_marked = query::flag(asked, "sendInitialEvents");
         let is_implied = version.is_empty() && query::first(asked, "sendInitialEvents").is_none();
@@ -65,6 +67,8 @@ impl Position {
             },
             version: version.into_owned(),
             wants_bookmarks: query::flag(asked, "allowWatchBookmarks"),
+            is_of_one_object: !info.name.is_empty()
+                && (!info.namespace.is_empty() || info.is_for("", "nodes")),
             refuses_bookmarks: false,
             columns: may_be_table.then(Columns::default),
         }
@@ -74,7 +78,7 @@ impl Position {
     pub fn pass(&mut self, event: Bytes, is_json: bool) -> Option<Bytes> {
         let Facts { kind, version } = Facts::of(&event, is_json);
         self.state = match (self.state, kind) {
-            (State::Initial { has_begun: false, .. }, Kind::Error { .. })
+            (State::Initial { has_begun: false, .. }, Kind::Error { is_expiry: false })
                 if !self.wants_bookmarks && !self.refuses_bookmarks =>
             {
                 self.refuses_bookmarks = true;
@@ -82,7 +86,9 @@ impl Position {
             }
             (_, Kind::Error { is_expiry }) => State::Failed { is_expiry },
             (State::Initial { .. }, Kind::Bookmark { ends_initial_events: true }) => State::Ordered,
-            (State::Initial { is_marked, .. }, _) if is_marked || kind == Kind::Added => {
+            (State::Initial { is_marked, .. }, _)
+                if is_marked || (kind == Kind::Added && !self.is_of_one_object) =>
+            {
                 State::Initial { is_marked, has_begun: true }
             }
             (State::Initial { .. }, _) => State::Ordered,
@@ -139,5 +145,36 @@ impl Columns {
         let columns =
             if std::mem::replace(&mut self.were_sent, true) { NULL } else { owed.as_deref().unwrap_or(own) };
         Some([&event[..place.start], columns, &event[place.end..]].concat().into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passes(position: &mut Position, kind: &str, object: &str) -> bool {
+        position.pass(format!(r#"{{"type":"{kind}","object":{object}}}"#).into(), true).is_some()
+    }
+
+    #[test]
+    fn one_objects_initial_events_end_with_the_first() {
+        for (namespace, name, is_resumed) in [("a", "web", true), ("a", "", false), ("", "web", false)] {
+            let pods = RequestInfo::resource("watch", "", "pods");
+            let info = RequestInfo { namespace: namespace.into(), name: name.into(), ..pods };
+            let mut position = Position::new(&info, "resourceVersion=0", false);
+            assert!(passes(&mut position, "ADDED", r#"{"metadata":{"resourceVersion":"7"}}"#));
+            assert_eq!(position.restart().ok(), is_resumed.then(|| Start::After("7".into())));
+        }
+    }
+
+    #[test]
+    fn an_error_that_our_own_bookmarks_may_have_caused_is_hidden_once() {
+        let new = |asked| Position::new(&RequestInfo::default(), asked, false);
+        let (mut position, error) = (new(""), r#"{"reason":"InternalError"}"#);
+        assert!(!passes(&mut position, "ERROR", error));
+        assert_eq!(position.restart(), Ok(Start::WithoutBookmarks));
+        assert!(passes(&mut position, "ERROR", error) && position.has_failed());
+        assert!(passes(&mut new("allowWatchBookmarks=true"), "ERROR", error));
+        assert!(passes(&mut new(""), "ERROR", r#"{"reason":"Expired"}"#));
     }
 }

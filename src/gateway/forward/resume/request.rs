@@ -91,7 +91,7 @@ impl WatchRequest {
         let (http, received) = (&mut call.exchange.http, Instant::from(call.exchange.record.received));
         let asked = http.uri().query().unwrap_or_default();
         let is_table = |form: &[u8]| memchr::memmem::find(form, b"Table").is_some();
-        let position = Position::new(asked, list_items(http.headers(), ACCEPT).any(is_table));
+        let position = Position::new(&call.info, asked, list_items(http.headers(), ACCEPT).any(is_table));
         let seconds = query::first(asked, "timeoutSeconds").and_then(|it| it.parse::<i64>().ok());
         let seconds = seconds.filter(|it| *it != 0).map(|it| it.clamp(0, MAX_TIMEOUT_SECONDS).unsigned_abs());
         let copy = |(name, value): (&HeaderName, &HeaderValue)| {
