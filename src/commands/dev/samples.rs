@@ -236,16 +236,16 @@ pub fn access_requests() -> Value {
     }]})
 }
 
-/// Returns the gateway's `guardrails` section. [`RBAC`] allows what it refuses.
+/// Returns the gateway's `guardrails` section. [`RBAC`] allows what it refuses. A rule on the developer's own
+/// group would keep them from `login --cert`.
 pub fn guardrails() -> Value {
     json!([{
         "name": "keep-configmaps",
         "match": {
-            "groups": [layout::DEVELOPER.organization],
+            "groups": [OFFER_GROUP],
             "verbs": ["delete"],
             "resources": ["configmaps"],
         },
-        "except": [{"groups": [OFFER_GROUP]}],
         "message": "Other people rely on these.",
     }])
 }
