@@ -11,9 +11,9 @@ pub fn shell_frames(input: &[u8]) {
     let [choice, size, frames @ ..] = input else { return };
     let is_client = choice & 1 == 0;
     let wire = || match (choice >> 1) % 3 {
-        0 => Wire::new(UpgradeProtocol::WebSocket, "v5.channel.k8s.io", 5),
-        1 => Wire::new(UpgradeProtocol::WebSocket, "base64.channel.k8s.io", 5),
-        _ => Wire::new(UpgradeProtocol::Spdy, "v4.channel.k8s.io", 5),
+        0 => Wire::new(UpgradeProtocol::WebSocket, "v5.channel.k8s.io"),
+        1 => Wire::new(UpgradeProtocol::WebSocket, "base64.channel.k8s.io"),
+        _ => Wire::new(UpgradeProtocol::Spdy, "v4.channel.k8s.io"),
     };
     let whole = read(&mut wire(), is_client, frames, frames.len().max(1));
     let pieces = read(&mut wire(), is_client, frames, usize::from(*size).max(1));

@@ -19,22 +19,16 @@ pub struct Options {
     has_stdin: bool,
     has_stdout: bool,
     is_terminal: bool,
-    channels: usize,
     is_tar: bool,
     keeps_input: bool,
 }
 
 impl Options {
     pub fn of(query: &str, spec: &Spec) -> Self {
-        let flags @ [has_stdin, has_stdout, ..] =
-            ["stdin", "stdout", "stderr", "tty"].map(|key| query::flag(query, key));
-        let asked = flags.iter().filter(|is_on| **is_on).count();
         Self {
-            has_stdin,
-            has_stdout,
+            has_stdin: query::flag(query, "stdin"),
+            has_stdout: query::flag(query, "stdout"),
             is_terminal: spec.tty,
-            // The status has a channel too. A request that names none may get the upstream's defaults.
-            channels: 1 + if asked == 0 { flags.len() } else { asked },
             is_tar: is_tar(&spec.command),
             keeps_input: spec.input,
         }
@@ -78,7 +72,7 @@ impl Shell {
         // Any other command could print a tar header, and so hide all that follows it.
         let may_be_tar = [options.is_tar, options.is_tar && !options.has_stdin, false];
         Self {
-            wire: Wire::new(protocol, subprotocol, options.channels),
+            wire: Wire::new(protocol, subprotocol),
             channels: Channels {
                 decoders: may_be_tar.map(|may_be_tar| Decoder::new(options.is_terminal, may_be_tar)),
                 keeps_input: options.keeps_input,

@@ -3,6 +3,7 @@
 //! Each check notes what it rested on, and is repeated only when one of those things changes or its
 //! time is up. The first comes after the stream is registered, so nothing can fall in between.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,45 +53,74 @@ enum Aspect {
     Veto,
 }
 
+/// This is all that one aspect remembers between its checks.
+struct Standing {
+    validity: Validity,
+    last_change: Instant,
+    /// Checks have gone unanswered since this time, and may for this long.
+    unverified: Option<(Instant, Duration)>,
+}
+
 async fn follow(aspect: Aspect, stream: &StreamRequest, current: &CurrentAuthorizer) -> Refusal {
-    let mut standing = Validity::default();
-    let mut last_change = Instant::now();
-    let mut unverified = None;
+    let mut standing =
+        Standing { validity: Validity::default(), last_change: Instant::now(), unverified: None };
     loop {
-        let (mut notes, began) = (Notes::default(), Instant::now());
-        notes.dependencies.is_for_stream = true;
-        notes.dependencies.validity.rests_on(current.witness());
-        let Some(authorizer) = Option::clone(&current.get()) else {
-            return Refusal::unavailable(REMOVED);
-        };
         // The check is boxed, since a stream spends nearly all its life between checks.
-        let check = Box::pin(check(aspect, stream, &authorizer, &mut notes));
-        let Some(verdict) = unless_overtaken(check, &standing).await else {
-            (standing, last_change) = (Validity::default(), Instant::now());
-            continue;
+        let due = match Box::pin(standing.renew(aspect, stream, current)).await {
+            Ok(due) => due,
+            Err(refusal) => return refusal,
         };
-        let (now, dependencies) = (Instant::now(), notes.dependencies);
+        tokio::select! {
+            biased;
+            () = standing.validity.disturbed() => standing.last_change = Instant::now(),
+            Some(()) = OptionFuture::from(due.map(|due| Box::pin(sleep_until(due)))) => {}
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+impl Standing {
+    /// Checks the aspect, and returns when to do so again if nothing changes.
+    async fn renew(
+        &mut self,
+        aspect: Aspect,
+        stream: &StreamRequest,
+        current: &CurrentAuthorizer,
+    ) -> Result<Option<Instant>, Refusal> {
+        let (verdict, dependencies, began, authorizer) = loop {
+            let (mut notes, began) = (Notes::default(), Instant::now());
+            notes.dependencies.is_for_stream = true;
+            notes.dependencies.validity.rests_on(current.witness());
+            let authorizer = Option::clone(&current.get()).ok_or_else(|| Refusal::unavailable(REMOVED))?;
+            let verdict =
+                unless_overtaken(pin!(check(aspect, stream, &authorizer, &mut notes)), &self.validity).await;
+            match verdict {
+                Some(verdict) => break (verdict, notes.dependencies, began, authorizer),
+                None => (self.validity, self.last_change) = (Validity::default(), Instant::now()),
+            }
+        };
+        let now = Instant::now();
         let due = match verdict {
             Ok(()) => {
-                unverified = None;
+                self.unverified = None;
                 // The upstream may not yet have seen the change that we have.
-                let may_lag = dependencies.is_unsettled && began < last_change + SETTLING_TIME;
+                let may_lag = dependencies.is_unsettled && began < self.last_change + SETTLING_TIME;
                 if may_lag {
-                    Some(now + unsettled_life(now - last_change))
+                    Some(now + unsettled_life(now - self.last_change))
                 } else {
                     dependencies.renew_at.map(|due| due.max(now + PAUSE))
                 }
             }
             // Locks are in doubt only once they have been stale for as long as is allowed.
-            Err(refusal) if !refusal.is_doubt() || aspect == Aspect::Locks => return refusal,
+            Err(refusal) if !refusal.is_doubt() || aspect == Aspect::Locks => return Err(refusal),
             Err(refusal) => {
                 let kind = stream.caller.kind;
                 let rests_on_mirrors =
                     aspect == Aspect::Access || kind == CredentialKind::ServiceAccountToken;
                 let (since, grace) =
-                    *unverified.get_or_insert_with(|| (now, authorizer.grace(rests_on_mirrors)));
+                    *self.unverified.get_or_insert_with(|| (now, authorizer.grace(rests_on_mirrors)));
                 if now >= since + grace {
-                    return refusal;
+                    return Err(refusal);
                 }
                 // A store that is out of reach is not even asked, so there is nothing to spare it.
                 let is_store = aspect == Aspect::Credential && kind == CredentialKind::OAuthToken;
@@ -99,14 +129,8 @@ async fn follow(aspect: Aspect, stream: &StreamRequest, current: &CurrentAuthori
                 Some((now + pause).min(since + grace))
             }
         };
-        drop(authorizer);
-        standing = dependencies.validity;
-        tokio::select! {
-            biased;
-            () = standing.disturbed() => last_change = Instant::now(),
-            Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
-        }
-        tokio::task::coop::consume_budget().await;
+        self.validity = dependencies.validity;
+        Ok(due)
     }
 }
 

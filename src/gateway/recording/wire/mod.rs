@@ -84,11 +84,10 @@ pub fn negotiated(protocol: UpgradeProtocol, reply: &HeaderMap) -> Option<&'stat
 }
 
 impl Wire {
-    /// A SPDY client may open `channels` streams at most.
-    pub fn new(protocol: UpgradeProtocol, subprotocol: &str, channels: usize) -> Self {
+    pub fn new(protocol: UpgradeProtocol, subprotocol: &str) -> Self {
         match protocol {
             UpgradeProtocol::WebSocket => Self::WebSocket(WebSocket::new(subprotocol.contains("base64"))),
-            UpgradeProtocol::Spdy => Self::Spdy(Spdy::new(channels)),
+            UpgradeProtocol::Spdy => Self::Spdy(Spdy::default()),
         }
     }
 

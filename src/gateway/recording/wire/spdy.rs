@@ -19,14 +19,14 @@ const FIN: u8 = 1;
 /// This bounds a control frame, and its headers once they are inflated. Real ones take some 50 bytes.
 const MAX_CONTROL_BYTES: usize = 4096;
 
+#[derive(Default)]
 pub struct Spdy {
     client: Frames,
     upstream: Frames,
     streams: Vec<Stream>,
-    /// The client may open this many more streams.
-    unopened: usize,
-    /// This takes 40 KiB, and so is dropped with the last stream's headers.
-    inflater: Option<Box<Decompress>>,
+    /// All the client's headers are one zlib stream. It is inflated anew for each, as an inflater takes 40 KiB to keep.
+    compressed: Vec<u8>,
+    inflated_length: usize,
 }
 
 struct Stream {
@@ -76,11 +76,6 @@ impl Frames {
 }
 
 impl Spdy {
-    pub fn new(channels: usize) -> Self {
-        let (client, upstream, streams) = Default::default();
-        Self { client, upstream, streams, unopened: channels, inflater: None }
-    }
-
     pub fn read_client(&mut self, bytes: &mut &[u8], sink: &mut impl FnMut(Event)) -> Result<(), Malformed> {
         match self.client.read(bytes)? {
             None => {}
@@ -136,16 +131,17 @@ impl Spdy {
 
     fn open(&mut self, id: u32, compressed: &[u8]) -> Result<(), Malformed> {
         let is_in_order = id % 2 == 1 && id < CONTROL && self.streams.last().is_none_or(|last| last.id < id);
-        if self.unopened == 0 || !is_in_order {
-            return Err(Malformed("a stream is opened out of order, or is one too many"));
+        if !is_in_order {
+            return Err(Malformed("a stream is opened out of order"));
         }
-        let inflater = self.inflater.get_or_insert_with(|| Box::new(Decompress::new(true)));
-        let channel = inflated(inflater, compressed).as_deref().and_then(channel_in);
+        self.compressed.extend(compressed);
+        let all =
+            inflated(&mut Decompress::new(true), &self.compressed, self.inflated_length + MAX_CONTROL_BYTES);
+        let all = all.unwrap_or_default();
+        let channel = all.get(std::mem::replace(&mut self.inflated_length, all.len())..).and_then(channel_in);
         let channel = channel.filter(|channel| self.streams.iter().all(|it| it.channel != *channel));
         let channel = channel.ok_or(Malformed("a stream's headers do not name one new channel"))?;
         self.streams.push(Stream { id, channel, is_accepted: false });
-        self.unopened -= 1;
-        self.inflater.take_if(|_| self.unopened == 0);
         Ok(())
     }
 }
@@ -154,8 +150,8 @@ fn word(bytes: &[u8], at: usize) -> u32 {
     bytes.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |word| u32::from_be_bytes(*word))
 }
 
-fn inflated(inflater: &mut Decompress, compressed: &[u8]) -> Option<Vec<u8>> {
-    let (start, mut block) = (inflater.total_in(), Vec::with_capacity(MAX_CONTROL_BYTES));
+fn inflated(inflater: &mut Decompress, compressed: &[u8], limit: usize) -> Option<Vec<u8>> {
+    let (start, mut block) = (inflater.total_in(), Vec::with_capacity(limit));
     let outcome = inflater.decompress_vec(compressed, &mut block, FlushDecompress::Sync);
     let Err(error) = outcome else {
         let is_whole =
@@ -165,7 +161,7 @@ fn inflated(inflater: &mut Decompress, compressed: &[u8]) -> Option<Vec<u8>> {
     error.needs_dictionary()?;
     inflater.set_dictionary(dictionary()).ok()?;
     // The zlib header and the dictionary's checksum have been read.
-    inflated(inflater, compressed.get(6..)?)
+    inflated(inflater, compressed.get(6..)?, limit)
 }
 
 /// Nothing may follow the headers, since Go would read it as the start of the next stream's.

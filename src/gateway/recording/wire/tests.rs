@@ -51,7 +51,7 @@ fn spdy_streams_are_told_apart_by_their_headers() {
     let upstream =
         [spdy(0x8003_0002, &[0, 0, 0, 5, 9]), spdy(5, b"out"), spdy(1, b"status"), spdy(99, b"!")].concat();
     for size in [1, 3, 1000] {
-        let mut wire = Wire::new(UpgradeProtocol::Spdy, "", 4);
+        let mut wire = Wire::new(UpgradeProtocol::Spdy, "");
         assert_eq!(read(&mut wire, true, &client, size), channels(["ls\n", "", "", "", "{}"]));
         assert_eq!(wire.frame(Channel::Stdout, b"hi"), None);
         assert_eq!(read(&mut wire, false, &upstream, size), channels(["", "out!", "", "status", ""]));
@@ -69,22 +69,17 @@ fn spdy_frames_that_go_could_read_otherwise_are_malformed() {
         streams(&[&[error]], b"\0\0\0\x01"),
         streams(&[&[]], b""),
         [streams(&[&[error]], b""), streams(&[&[stdout]], b"")].concat(),
-        usual_streams(),
         spdy(0x8003_0006, &[0; 40]),
         spdy(0x8003_0004, &[0; 12]),
         spdy(0x8003_0008, &[0; 12]),
     ] {
-        assert_eq!(
-            read(&mut Wire::new(UpgradeProtocol::Spdy, "", 3), true, &frames, 1000),
-            None,
-            "{frames:?}"
-        );
+        assert_eq!(read(&mut Wire::new(UpgradeProtocol::Spdy, ""), true, &frames, 1000), None, "{frames:?}");
     }
 }
 
 #[test]
 fn websocket_messages_are_joined_and_a_clients_fragments_cannot_hide_input() {
-    let wire = |name| Wire::new(UpgradeProtocol::WebSocket, name, 0);
+    let wire = |name| Wire::new(UpgradeProtocol::WebSocket, name);
     let input =
         [masked(0x02, b"\0a"), masked(0x89, b"ping"), masked(0x80, b"b"), masked(0x82, b"\x04{}")].concat();
     let output = b"\x01\x031b3\x8a\x00\x80\x02V0\x81\x052ZQ==";
