@@ -22,8 +22,9 @@ use crate::base::model::{Refusal, error_chain};
 use crate::base::runtime::Setup;
 use crate::base::telemetry::Metrics;
 
-/// A write has this long, and a second more for each `SLOWEST_RATE` bytes.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A write has this long, and a second more for each `SLOWEST_RATE` bytes. A SeaweedFS that has just started
+/// holds writes back for over ten seconds.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 const SLOWEST_RATE: u64 = 512 << 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_READ_BYTES: u64 = 64 << 20;

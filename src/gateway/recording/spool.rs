@@ -36,8 +36,8 @@ const MIN_OPEN_BYTES: usize = 64 << 10;
 /// An ended shell's recording waits this long for the archive, unless too much is held or too many are open.
 const LAST_ATTEMPT: Duration = Duration::from_secs(3600);
 const MAX_WAITING: i64 = 10_000;
-/// The entry of a shell that never started is deleted after each of these pauses, until that works.
-const DELETION_PAUSES: [u64; 3] = [1, 10, 30];
+/// The entry of a shell that never started is deleted after each of these pauses, since its write may land late.
+const DELETION_PAUSES: [u64; 3] = [1, 15, 60];
 
 static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -356,9 +356,8 @@ fn delete_later(archive: Arc<Archive>, name: &str) {
     tokio::spawn(async move {
         for seconds in DELETION_PAUSES {
             tokio::time::sleep(Duration::from_secs(seconds)).await;
-            if archive.delete(&path).await.is_ok() {
-                return;
-            }
+            // The archive counts a failure.
+            let _ = archive.delete(&path).await;
         }
     });
 }

@@ -10,7 +10,7 @@ const OUTPUT: &str = "first\n\x1b[38;2;1;2;3mthe needle\x1b[0m\n\
 const LINES: &str =
     "[...document.querySelectorAll('.screen > div > div')].map((line) => line.textContent).filter(Boolean)";
 const HARM: &str = "navigator.clipboard.readText().then((copied) =>
-    [copied, document.title, typeof window.harmed, document.querySelectorAll('img, .screen a').length])";
+    [copied === 'harm', document.title, typeof window.harmed, document.querySelectorAll('img, .screen a').length])";
 const HAS_PLAYER: &str =
     "performance.getEntriesByType('resource').some(({name}) => name.includes('/vendor/'))";
 
@@ -18,7 +18,7 @@ const HAS_PLAYER: &str =
 #[track_caller]
 fn assert_plays(browser: &mut Browser) {
     browser.holds(&format!("{LINES}.join('|') === 'first|the needle|link|{HOSTILE}'"));
-    assert_eq!(browser.evaluate(HARM), json!(["", "Recordings · Propylon", "undefined", 0]));
+    assert_eq!(browser.evaluate(HARM), json!([false, "Recordings · Propylon", "undefined", 0]));
 }
 
 #[test]

@@ -59,6 +59,8 @@ impl S3 {
         folder.write("s3.json", json!({"identities": [identity]}).to_string());
         let mut weed = command("weed");
         weed.args(FLAGS).current_dir(&folder.0).env("HOME", &folder.0);
+        // A second volume would hold all writes back until the server is 15 s old.
+        weed.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         for (part, [http, grpc]) in PARTS.iter().zip(&ports) {
             weed.arg(format!("-{part}.port={}", http.address().port()));
             weed.arg(format!("-{part}.port.grpc={}", grpc.address().port()));
