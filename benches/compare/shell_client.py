@@ -58,6 +58,9 @@ class Shell:
             for kind, stream in frames.STREAMS.items():
                 opening = struct.pack(">IIH", stream, 0, 0) + blocks.next({"streamtype": kind})
                 self._socket.sendall(frames.spdy(frames.SYN_STREAM, opening))
+        elif tty:
+            # kubectl does the same, and the gateway's notice waits for a sign of the client.
+            self._socket.sendall(frames.websocket(b'\x04{"Width":80,"Height":24}', masked=True))
         self.greeting = self._read_until(PROMPT)
 
     def close(self) -> None:
