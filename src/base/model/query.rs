@@ -51,8 +51,12 @@ pub fn first<'q>(query: &'q str, key: &str) -> Option<Cow<'q, str>> {
 
 /// Reads a boolean as the API server does, to which even an empty value is true.
 pub fn flag(query: &str, key: &str) -> bool {
-    first(query, key)
-        .is_some_and(|value| value != "0" && !value.replace('ſ', "s").eq_ignore_ascii_case("false"))
+    first(query, key).is_some_and(|value| !is_false(&value))
+}
+
+/// The API server's decoder folds case by Unicode, in which a long s is an s.
+pub fn is_false(value: &str) -> bool {
+    value == "0" || value.replace('ſ', "s").eq_ignore_ascii_case("false")
 }
 
 pub fn is_dry_run(query: &str) -> bool {

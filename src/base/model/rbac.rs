@@ -1,8 +1,11 @@
 //! These are the parts of RBAC objects that decisions rest on, and the way that a rule matches a request.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
 use super::RequestInfo;
+
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// Go writes an empty list as `null`.
 pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -90,6 +93,61 @@ pub struct Subject {
 pub struct RoleRef {
     pub kind: String,
     pub name: String,
+}
+
+/// Makes a role and its binding, under one name. With no namespace, they are the whole cluster's.
+pub fn role_and_binding(
+    name: &str,
+    namespace: &str,
+    rules: &[impl Serialize],
+    subject: &Value,
+) -> [Value; 2] {
+    let (kind, metadata) = match namespace {
+        "" => ("ClusterRole", json!({"name": name})),
+        _ => ("Role", json!({"name": name, "namespace": namespace})),
+    };
+    let version = format!("{RBAC_GROUP}/v1");
+    let role = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules});
+    let binding = json!({
+        "apiVersion": version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": name},
+        "subjects": [subject],
+    });
+    [role, binding]
+}
+
+/// A summary of activity lists each right that was used in this form.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Right {
+    pub cluster: String,
+    pub verb: String,
+    pub api_group: String,
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub path: String,
+}
+
+impl Right {
+    pub fn for_any_name(&self) -> Self {
+        Self { name: String::new(), ..self.clone() }
+    }
+
+    pub fn request(&self) -> RequestInfo {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource.as_str(), ""));
+        RequestInfo {
+            is_resource_request: !self.resource.is_empty(),
+            verb: self.verb.clone().into(),
+            subresource: subresource.to_owned(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            path: self.path.clone(),
+            ..RequestInfo::resource("", &self.api_group, resource)
+        }
+    }
 }
 
 #[cfg(test)]

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::base::config::{Config, Faults};
 use crate::base::model::names;
+use crate::base::model::rbac::{RBAC_GROUP, role_and_binding};
 use crate::commands::doctor::rights_to_grant;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 /// The files in `deploy/rbac` bind this group.
 const DEFAULT_GROUP: &str = "propylon:gateways";
 const EVERYONE: [&str; 4] =
@@ -61,19 +61,7 @@ impl Grantee {
         let name = format!("propylon:{who}").replace(['/', '%'], "-");
         let mut objects = self.account();
         for (namespace, rules) in rules(config) {
-            let (kind, metadata) = match namespace.as_str() {
-                "" => ("ClusterRole", json!({"name": name})),
-                _ => ("Role", json!({"name": name, "namespace": namespace})),
-            };
-            let version = format!("{RBAC}/v1");
-            objects.push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}));
-            objects.push(json!({
-                "apiVersion": version,
-                "kind": format!("{kind}Binding"),
-                "metadata": metadata,
-                "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-                "subjects": [subject],
-            }));
+            objects.extend(role_and_binding(&name, &namespace, &rules, &subject));
         }
         Some(objects)
     }
@@ -87,7 +75,10 @@ impl Grantee {
             (None, Some(user)) => ("User", user.as_str()),
             (None, None) => ("Group", self.group.as_deref().unwrap_or(DEFAULT_GROUP)),
         };
-        (json!({"apiGroup": RBAC, "kind": kind, "name": name}), format!("{}:{name}", kind.to_lowercase()))
+        (
+            json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name}),
+            format!("{}:{name}", kind.to_lowercase()),
+        )
     }
 
     /// The account comes first, since the token controller deletes a Secret that has none.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{Response, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,6 +14,7 @@ use super::form::Form;
 use super::json_reply;
 use super::resource::Cell::{Age, Text};
 use super::resource::{Column, Description, Resource, ResourceRequest};
+use super::rest::{asked_limit, asked_place, continue_token, turn};
 use super::selection::Selection;
 use crate::base::model::explanation::{ACTIVITIES, GROUP};
 use crate::base::model::{Body, Refusal};
@@ -25,7 +25,6 @@ const MAX_LIMIT: usize = 5000;
 const DAY_MICROS: i64 = 24 * 3600 * 1_000_000;
 /// Each query has its own bound on memory, and this bounds their sum.
 const CONCURRENT_QUERIES: usize = 3;
-const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
 /// A page ends early after this long, well within a client's timeout.
 const PAGE_PATIENCE: Duration = Duration::from_secs(10);
 const NOT_ARCHIVED: &str = "the archive has no audit events; they are kept only if audit.archive is true";
@@ -83,11 +82,11 @@ impl Activities {
                 }
             }
         });
-        let caller = &request.caller.user;
-        let clusters = match asked {
-            Some(name) => Some(Vec::from_iter(caller.may_use(&name).then_some(name))),
-            None => Some(caller.clusters().to_vec()).filter(|names| !names.is_empty()),
-        };
+        let narrowed = [request.caller.user.clusters(), request.subject.clusters()].concat();
+        let mut clusters = asked.map(|name| vec![name]).or((!narrowed.is_empty()).then_some(narrowed));
+        if let Some(names) = &mut clusters {
+            names.retain(|name| request.may_see_cluster(name));
+        }
         let is_newest_first = choice(request, "order", &["oldest", "newest"])? == Some("newest");
         let (user, home) = (request.option("user"), self.home.clone());
         Ok(Scope { user, since, until, clusters, home, is_newest_first })
@@ -100,10 +99,10 @@ impl Activities {
             Some(archive) => events::timeline(archive, scope, filter).await?,
             None => Default::default(),
         };
-        page.warnings.into_iter().for_each(|warning| request.warn(warning));
+        warn(request, &page.warnings, page.is_archived);
         let mut metadata = json!({});
         if let Some(next) = page.next {
-            metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(json!(next).to_string()).into();
+            metadata["continue"] = continue_token(&json!(next));
         }
         let objects = page.items.into_iter().map(|(id, spec)| {
             let created =
@@ -125,7 +124,7 @@ impl Activities {
             Some(archive) => events::summary(archive, scope).await?,
             None => Default::default(),
         };
-        summary.warnings.iter().for_each(|warning| request.warn(warning.clone()));
+        warn(request, &summary.warnings, summary.is_archived);
         Ok(json!({
             "apiVersion": DESCRIPTION.api_version(),
             "kind": "ActivitySummary",
@@ -137,21 +136,23 @@ impl Activities {
     }
 }
 
+fn warn(request: &ResourceRequest, warnings: &[String], is_archived: bool) {
+    warnings.iter().for_each(|warning| request.warn(warning.clone()));
+    // An archive that holds only recordings would otherwise seem to say that nobody did anything.
+    if !is_archived {
+        request.warn(NOT_ARCHIVED.to_owned());
+    }
+}
+
 fn filter(request: &ResourceRequest) -> Result<Filter, Refusal> {
-    let limit = request.option("limit").map(|limit| limit.parse::<usize>()).transpose();
-    let limit = limit.map_err(|_| Refusal::bad_request("limit must be a whole number"))?;
-    let after = request.option("continue").map(|token| {
-        let json = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
-        serde_json::from_slice::<(i64, String)>(&json)
-            .map_err(|_| Refusal::bad_request("the continue token is not one of ours; list again without it"))
-    });
+    let limit: Option<usize> = asked_limit(request)?;
     Ok(Filter {
         namespace: request.option("namespace"),
         resource: request.option("resource"),
         verb: request.option("verb"),
         outcome: choice(request, "outcome", &OUTCOMES)?.map(str::to_owned),
         with_reads: is_set(request, "reads")?,
-        after: after.transpose()?,
+        after: asked_place(request)?,
         limit: limit.filter(|limit| *limit > 0).map_or(MAX_LIMIT, |limit| limit.min(MAX_LIMIT)),
         patience: PAGE_PATIENCE,
     })
@@ -182,20 +183,9 @@ impl Resource for Activities {
 
     async fn own_reply(&self, request: &ResourceRequest) -> Result<Option<Response<Body>>, Refusal> {
         let (scope, is_summary) = (self.scope(request)?, is_set(request, "summary")?);
-        let turn = tokio::time::timeout(WAIT_FOR_TURN, self.turns.acquire()).await;
-        let _turn = turn.map_err(|_| {
-            Refusal::too_many_requests("other queries for activity are running; try again", WAIT_FOR_TURN)
-        })?;
+        let _turn = turn(&self.turns, "other queries for activity are running; try again").await?;
         let reply =
             if is_summary { self.summary(request, scope).await? } else { self.page(request, scope).await? };
-        // An archive that holds only recordings would otherwise seem to say that nobody did anything.
-        let is_archived = match &self.archive {
-            Some(archive) => !archive.folders("events").await?.is_empty(),
-            None => false,
-        };
-        if !is_archived {
-            request.warn(NOT_ARCHIVED.to_owned());
-        }
         Ok(Some(json_reply(StatusCode::OK, &reply)))
     }
 }

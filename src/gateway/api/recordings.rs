@@ -14,11 +14,12 @@ use http_body_util::StreamBody;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
 use super::json_reply;
 use super::resource::Cell::{Age, Text};
 use super::resource::{Column, Description, Resource, ResourceRequest};
+use super::rest::turn;
 use super::selection::Selection;
 use crate::base::model::explanation::{GROUP, VERSION};
 use crate::base::model::recording::RECORDINGS;
@@ -34,7 +35,7 @@ const SEARCH_TIME: Duration = Duration::from_secs(20);
 const SEARCHED_AT_ONCE: usize = 4;
 /// The audit event of a search names at most this many of the recordings that it showed.
 const MAX_AUDITED_NAMES: usize = 100;
-const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
+const BUSY: &str = "too many recordings are being read; try again";
 /// A client that takes nothing for this long loses its turn.
 const STALL: Duration = Duration::from_secs(60);
 
@@ -139,7 +140,7 @@ impl Recordings {
         recordings: &[Recording],
         sought: &str,
     ) -> Result<Vec<Value>, Refusal> {
-        let _turn = turn(&SEARCHES).await?;
+        let _turn = turn(&SEARCHES, BUSY).await?;
         let deadline = Instant::now() + SEARCH_TIME;
         let (mut objects, mut damaged, mut withheld, mut stopped_at) = (Vec::new(), Vec::new(), 0, None);
         for batch in recordings.chunks(SEARCHED_AT_ONCE) {
@@ -212,7 +213,7 @@ impl Resource for Recordings {
                 ));
             }
         }
-        let permit = turn(&READS).await?;
+        let permit = turn(&READS, BUSY).await?;
         log_read(request, &recording.name, &format);
         if is_cast {
             return streamed(Cast::new(archive, recording), permit).await.map(Some);
@@ -259,11 +260,6 @@ impl Resource for Recordings {
         let (_, recording) = self.named(request).await?;
         Ok(self.shown(request, &recording))
     }
-}
-
-async fn turn(turns: &'static Semaphore) -> Result<SemaphorePermit<'static>, Refusal> {
-    let busy = || Refusal::too_many_requests("too many recordings are being read; try again", WAIT_FOR_TURN);
-    timeout(WAIT_FOR_TURN, turns.acquire()).await.ok().and_then(Result::ok).ok_or_else(busy)
 }
 
 /// There may be no audit log. What was searched for is left out, since it may be a secret.

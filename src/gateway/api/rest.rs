@@ -1,10 +1,15 @@
 //! A request for a [`Resource`] is dispatched by its verb here, and a list is cut into pages.
 
+use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{Response, StatusCode};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::form::Form;
@@ -17,6 +22,8 @@ use crate::base::model::{Body, Outcome, Refusal};
 use crate::gateway::forward::Forwarder;
 use crate::gateway::stages::admit::Admitted;
 use crate::policy::Authorizer;
+
+const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
 
 pub struct Rest {
     pub authorizer: Arc<Authorizer>,
@@ -93,18 +100,8 @@ impl Rest {
     }
 
     async fn list(&self, served: &Served, request: &ResourceRequest, form: Form) -> Result<Value, Refusal> {
-        let limit = request.option("limit").map(|limit| limit.parse::<i64>()).transpose();
-        let limit = limit.map_err(|_| Refusal::bad_request("limit must be a whole number"))?;
-        let place = request.option("continue").map(|token| {
-            let place = BASE64_URL_SAFE_NO_PAD
-                .decode(&*token)
-                .ok()
-                .and_then(|json| serde_json::from_slice(&json).ok());
-            place.ok_or_else(|| {
-                Refusal::bad_request("the continue token is not one of ours; list again without it")
-            })
-        });
-        let place: Option<(String, String)> = place.transpose()?;
+        let limit: Option<i64> = asked_limit(request)?;
+        let place: Option<(String, String)> = asked_place(request)?;
 
         // Another replica has no snapshot, and goes on from the same object in a new one.
         let snapshot = match place.as_ref().and_then(|(version, _)| self.history.find(request, version)) {
@@ -126,8 +123,7 @@ impl Rest {
         let (page, later) = rest.split_at(limit.map_or(rest.len(), |limit| limit.min(rest.len())));
         let mut metadata = json!({"resourceVersion": version});
         if let Some(last) = page.last().filter(|_| !later.is_empty()) {
-            metadata["continue"] =
-                BASE64_URL_SAFE_NO_PAD.encode(json!([version, last.name]).to_string()).into();
+            metadata["continue"] = continue_token(&json!([version, last.name]));
             metadata["remainingItemCount"] = later.len().into();
         }
         Ok(form.list(
@@ -136,6 +132,30 @@ impl Rest {
             page.iter().map(|item| item.object()).collect(),
         ))
     }
+}
+
+pub fn asked_limit<N: FromStr>(request: &ResourceRequest) -> Result<Option<N>, Refusal> {
+    let limit = request.option("limit").map(|limit| limit.parse::<N>()).transpose();
+    limit.map_err(|_| Refusal::bad_request("limit must be a whole number"))
+}
+
+pub fn continue_token(place: &Value) -> Value {
+    BASE64_URL_SAFE_NO_PAD.encode(place.to_string()).into()
+}
+
+/// Reads back the place that [`continue_token`] was given.
+pub fn asked_place<P: DeserializeOwned>(request: &ResourceRequest) -> Result<Option<P>, Refusal> {
+    let Some(token) = request.option("continue") else { return Ok(None) };
+    let json = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap_or_default();
+    serde_json::from_slice::<P>(&json)
+        .map(Some)
+        .map_err(|_| Refusal::bad_request("the continue token is not one of ours; list again without it"))
+}
+
+/// Waits a little for one of `turns`, and then refuses with the message `busy`.
+pub async fn turn<'t>(turns: &'t Semaphore, busy: &'static str) -> Result<SemaphorePermit<'t>, Refusal> {
+    let permit = timeout(WAIT_FOR_TURN, turns.acquire()).await.ok().and_then(Result::ok);
+    permit.ok_or_else(|| Refusal::too_many_requests(busy, WAIT_FOR_TURN))
 }
 
 fn with_warnings(mut response: Response<Body>, request: &ResourceRequest) -> Response<Body> {

@@ -2,14 +2,17 @@
 
 use std::fmt::Display;
 use std::fs::DirBuilder;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -29,6 +32,8 @@ const SLOWEST_RATE: u64 = 512 << 10;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_READ_BYTES: u64 = 64 << 20;
 const MAX_LISTED: usize = 500_000;
+const CONCURRENT_DELETES: usize = 16;
+pub const DAY_SECONDS: i64 = 24 * 3600;
 
 pub struct Archive {
     /// A folder is made on first use, so that building a gateway leaves the disk alone.
@@ -134,6 +139,16 @@ impl Archive {
         Ok(names)
     }
 
+    /// Lists the paths of the days' folders in `top`, oldest first, each with its first and last Unix second.
+    pub async fn days(&self, top: &str) -> Result<Vec<(String, RangeInclusive<i64>)>, ArchiveError> {
+        let day = |folder: String| {
+            let date: Date = folder.strip_prefix("day=")?.parse().ok()?;
+            let first = Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok()?.as_second();
+            Some((format!("{top}/{folder}"), RangeInclusive::new(first, first + DAY_SECONDS - 1)))
+        };
+        Ok(self.folders(top).await?.into_iter().filter_map(day).collect())
+    }
+
     /// Deleting an object that is missing is no error.
     pub async fn delete(&self, path: &str) -> Result<(), ArchiveError> {
         let delete = async {
@@ -143,6 +158,14 @@ impl Archive {
             }
         };
         self.call("delete", path, READ_TIMEOUT, delete).await
+    }
+
+    pub async fn delete_all(&self, paths: Vec<String>) -> Result<(), ArchiveError> {
+        for batch in paths.chunks(CONCURRENT_DELETES) {
+            let deletions: Vec<_> = batch.iter().map(|path| self.delete(path)).collect();
+            try_join_all(deletions).await?;
+        }
+        Ok(())
     }
 
     async fn store(&self) -> object_store::Result<&Arc<dyn ObjectStore>> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::events::{is_events_name, is_index_name};
 use super::objects::{Archive, ArchiveError};
 use super::recordings::format::{ENTRIES, SEGMENTS, WRITERS, entry_path, segments_folder, started};
-use super::recordings::{Heartbeats, Recording, SILENCE, days, delete_all, segments_in};
+use super::recordings::{Heartbeats, Recording, SILENCE, segments_in};
 use crate::base::model::recording::Phase;
 
 /// Only these are swept, since the archive's place may hold other things. Entries go before their segments, and
@@ -28,7 +28,7 @@ pub async fn sweep(archive: Arc<Archive>, retention: Duration) {
 /// A failure in one folder does not keep the others from being swept.
 async fn sweep_before(archive: &Archive, cutoff: Timestamp) {
     for top in DAILY_FOLDERS {
-        for (folder, day) in logged(days(archive, top).await) {
+        for (folder, day) in logged(archive.days(top).await) {
             logged(match top {
                 _ if *day.start() > cutoff.as_second() => break,
                 ENTRIES => sweep_entries(archive, &folder, cutoff).await,
@@ -88,8 +88,8 @@ async fn sweep_segments(archive: &Archive, folder: &str, cutoff: Timestamp) -> R
 async fn delete_older(archive: &Archive, folder: &str, cutoff: Timestamp) -> Result<(), ArchiveError> {
     let listed = archive.list(folder).await?;
     let old = listed.iter().filter(|it| it.modified < cutoff && is_own(folder, &it.name));
-    let paths: Vec<String> = old.map(|it| format!("{folder}/{}", it.name)).collect();
-    delete_all(archive, &paths).await
+    let paths = old.map(|it| format!("{folder}/{}", it.name)).collect();
+    archive.delete_all(paths).await
 }
 
 /// Others who share the bucket may have folders of the same names, so only names of our own form are deleted.

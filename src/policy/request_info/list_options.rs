@@ -21,13 +21,9 @@ pub fn parse(query: &str) -> ListOptions<'_> {
 
 impl ListOptions<'_> {
     pub fn is_watch(&self) -> bool {
-        query::first(self.query, "watch").is_some_and(|value| {
-            // The API server's decoder folds case by Unicode, in which a long s is an s. What it
-            // falls back to when an option does not parse only lowercases.
-            let is_folded_false =
-                || value.replace('ſ', "s").eq_ignore_ascii_case("false") && self.all_parse();
-            value != "0" && !value.eq_ignore_ascii_case("false") && !is_folded_false()
-        })
+        // When an option does not parse, the API server only lowercases, and so a long s is no s.
+        query::first(self.query, "watch")
+            .is_some_and(|value| !query::is_false(&value) || (value.contains('ſ') && !self.all_parse()))
     }
 
     /// Returns the name of the one object that the field selector pins the request to.

@@ -268,6 +268,12 @@ fn narrowed_tokens(fleet: &Fleet, [ann, keeper]: [&Client; 2], namespace: &str) 
     }
     let prods = own("home", &format!("recordings/{}", names[1]));
     assert_eq!([keeper, &creator].map(|client| client.get(&prods).status()), [200, 404]);
+    let root = fleet.site.client(&Credential::user("root", &["system:masters"]));
+    let as_narrowed = [
+        ("impersonate-user", "auditor"),
+        ("impersonate-group", "system:masters"),
+        ("impersonate-extra-access.propylon.internal%2fclusters", "home"),
+    ];
     for list in ["recordings", "activities?reads=true&order=newest"] {
         let seen = |client: &Client| {
             let clusters = column(client, &own("home", list), "/spec/cluster");
@@ -275,6 +281,10 @@ fn narrowed_tokens(fleet: &Fleet, [ann, keeper]: [&Client; 2], namespace: &str) 
         };
         until(&format!("{list} has both clusters"), || seen(keeper) == [true, true]);
         assert_eq!(seen(&creator), [true, false], "{list}");
+        let acting = root.get(&own("home", list)).headers(&as_narrowed).send().ok().json();
+        let clusters = acting["items"].as_array().unwrap().iter().map(|item| &item["spec"]["cluster"]);
+        let seen = BOTH.map(|cluster| clusters.clone().any(|it| it == cluster));
+        assert_eq!(seen, [true, false], "{list} with --as");
     }
 }
 

@@ -15,7 +15,7 @@ use super::cluster::{self, Cluster};
 use super::remote::{Options, Output, Remote, path_of, printable};
 use super::{Failure, all_clusters, print};
 use crate::base::model::explanation::{ACTIVITIES, EXPLANATIONS, Explanation, GROUP, Question, Spec};
-use crate::base::model::rbac::null_as_default;
+use crate::base::model::rbac::{Right, null_as_default};
 use crate::base::model::{RequestInfo, User, names};
 use crate::policy::fleet::belongs_to_fleet;
 
@@ -37,38 +37,11 @@ pub struct SuggestRole {
 #[derive(Deserialize)]
 struct Summary {
     #[serde(default, deserialize_with = "null_as_default")]
-    used: Vec<Used>,
+    used: Vec<Right>,
     #[serde(default, deserialize_with = "null_as_default")]
     groups: Vec<String>,
     #[serde(default, deserialize_with = "null_as_default")]
     warnings: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Used {
-    cluster: String,
-    verb: String,
-    api_group: String,
-    resource: String,
-    namespace: String,
-    name: String,
-    path: String,
-}
-
-impl Used {
-    fn request(&self) -> RequestInfo {
-        let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource.as_str(), ""));
-        RequestInfo {
-            is_resource_request: !self.resource.is_empty(),
-            verb: self.verb.clone().into(),
-            subresource: subresource.to_owned(),
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-            path: self.path.clone(),
-            ..RequestInfo::resource("", &self.api_group, resource)
-        }
-    }
 }
 
 pub async fn run(SuggestRole { user, since, cluster, options }: SuggestRole) -> Result<(), Failure> {

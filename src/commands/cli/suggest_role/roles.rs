@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use crate::base::model::access::{ANSWERS, OFFERS, REQUESTS};
 use crate::base::model::explanation::{CLUSTERS, EXPLANATIONS, GROUP, TOKEN_REQUESTS};
-use crate::base::model::rbac::{PolicyRule, path_matches};
+use crate::base::model::rbac::{PolicyRule, RBAC_GROUP, path_matches, role_and_binding};
 use crate::base::model::stored::{AUTHORIZATION_GROUP, OAUTH_GROUP, PROJECT_GROUP, USER_GROUP};
 use crate::base::model::{RequestInfo, hex, names, sha256};
 
-const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 /// Kubernetes lets everyone get these, by `system:discovery`.
 const DISCOVERY: &str =
     "/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/";
@@ -75,24 +74,11 @@ pub fn objects(user: &str, used: &[RequestInfo]) -> Vec<Value> {
         Some((namespace, name)) => json!({"kind": "ServiceAccount", "name": name, "namespace": namespace}),
         None => json!({"apiGroup": RBAC_GROUP, "kind": "User", "name": user}),
     };
-    let (name, version) = (object_name(user), format!("{RBAC_GROUP}/v1"));
-    let mut objects = Vec::new();
-    for (namespace, used) in by_namespace {
-        let (kind, metadata) = match namespace {
-            "" => ("ClusterRole", json!({"name": name})),
-            _ => ("Role", json!({"name": name, "namespace": namespace})),
-        };
-        objects
-            .push(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules(&used)}));
-        objects.push(json!({
-            "apiVersion": version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": name},
-            "subjects": [subject],
-        }));
-    }
-    objects
+    let name = object_name(user);
+    by_namespace
+        .into_iter()
+        .flat_map(|(namespace, used)| role_and_binding(&name, namespace, &rules(&used), &subject))
+        .collect()
 }
 
 /// The hash tells apart users whose names differ only in what an object's name cannot hold.

@@ -8,10 +8,10 @@
 
 use jiff::Timestamp;
 
-use crate::base::model::sha256;
+use crate::base::model::{hex, sha256};
+use crate::gateway::archive::objects::DAY_SECONDS;
 use crate::gateway::archive::{Archive, ArchiveError};
 
-pub const DAY_SECONDS: i64 = 24 * 3600;
 const SUFFIX: &str = ".json.gz";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Object {
 
 impl Object {
     pub fn new(kind: Kind, first: i64, last: i64, content: &[u8]) -> Self {
-        let hash: String = sha256(content).iter().take(12).map(|byte| format!("{byte:02x}")).collect();
+        let hash = hex(&sha256(content)[..12]);
         let (from, to) = (formatted(first, "%H%M%S"), formatted(last, "%H%M%S"));
         let mark = if kind == Kind::Part { "-part" } else { "" };
         let name = format!("{from}-{to}-{hash}{mark}{SUFFIX}");
@@ -84,14 +84,6 @@ fn formatted(second: i64, format: &str) -> String {
 
 fn folder(top: &str, second: i64) -> String {
     format!("{top}/day={}", formatted(second, "%Y-%m-%d"))
-}
-
-/// Lists the days that have events, in order, each as its first second.
-pub async fn days(archive: &Archive) -> Result<Vec<i64>, ArchiveError> {
-    let folders = archive.folders("events").await?;
-    let dates = folders.iter().filter_map(|name| name.strip_prefix("day="));
-    let starts = dates.filter_map(|date| format!("{date}T00:00:00Z").parse::<Timestamp>().ok());
-    Ok(starts.map(|start| start.as_second()).collect())
 }
 
 /// Lists a day's objects so that every event that was stored before the call is in one of them.

@@ -12,10 +12,11 @@ use futures_util::future::try_join_all;
 use tokio::task::spawn_blocking;
 
 use super::EventsError;
-use super::layout::{self, DAY_SECONDS, Kind, Object};
+use super::layout::{self, Kind, Object};
 use super::part::{self, Index};
 use crate::base::model::unix_now;
 use crate::base::runtime::{memory, random_part_of};
+use crate::gateway::archive::objects::DAY_SECONDS;
 use crate::gateway::archive::{Archive, ArchiveError};
 
 const WINDOW_SECONDS: i64 = 600;
@@ -46,12 +47,12 @@ pub async fn keep_merging(archive: Arc<Archive>) {
 /// Merges the windows that are closed at `now`, from the day of `since` on. Returns how many had batches.
 pub async fn merge(archive: &Archive, since: i64, now: i64) -> Result<usize, EventsError> {
     let mut count = 0;
-    for day in layout::days(archive).await? {
-        if day + DAY_SECONDS <= since {
+    for (_, day) in archive.days("events").await? {
+        if *day.end() < since {
             continue;
         }
         let mut windows = BTreeMap::<i64, (Vec<Object>, Vec<Object>)>::new();
-        for object in layout::objects(archive, day).await? {
+        for object in layout::objects(archive, *day.start()).await? {
             let (batches, parts) = windows.entry(object.first.div_euclid(WINDOW_SECONDS)).or_default();
             match object.kind {
                 Kind::Batch => batches.push(object),
@@ -83,14 +84,14 @@ async fn without_replaced(
     }
     let (replaced, others): (Vec<_>, Vec<_>) =
         batches.into_iter().partition(|batch| names.contains(&batch.name));
-    delete(archive, &replaced).await?;
+    archive.delete_all(paths(&replaced)).await?;
     Ok(others)
 }
 
 async fn merge_window(archive: &Archive, batches: &[Object]) -> Result<(), EventsError> {
     let (mut taken, mut texts) = (Vec::new(), Vec::new());
     for some in batches.chunks(CONCURRENT_CALLS) {
-        let paths: Vec<String> = some.iter().map(Object::path).collect();
+        let paths = paths(some);
         let reads: Vec<_> = paths.iter().map(|path| archive.get(path, None)).collect();
         let contents = try_join_all(reads).await?;
         for (batch, content) in some.iter().zip(contents) {
@@ -136,14 +137,9 @@ async fn replace(archive: &Archive, batches: Vec<Object>, texts: Vec<Vec<u8>>) -
     let (part, bytes, index) = spawn_blocking(build).await??;
     archive.put(&part.index_path(), index.into()).await?;
     archive.put(&part.path(), bytes.into()).await?;
-    Ok(delete(archive, &batches).await?)
+    Ok(archive.delete_all(paths(&batches)).await?)
 }
 
-async fn delete(archive: &Archive, batches: &[Object]) -> Result<(), ArchiveError> {
-    for some in batches.chunks(CONCURRENT_CALLS) {
-        let paths: Vec<String> = some.iter().map(Object::path).collect();
-        let deletions: Vec<_> = paths.iter().map(|path| archive.delete(path)).collect();
-        try_join_all(deletions).await?;
-    }
-    Ok(())
+fn paths(objects: &[Object]) -> Vec<String> {
+    objects.iter().map(Object::path).collect()
 }

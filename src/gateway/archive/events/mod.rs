@@ -23,7 +23,7 @@ use bytes::Bytes;
 use event::Event;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use layout::{DAY_SECONDS, Kind, Object};
+use layout::{Kind, Object};
 pub use layout::{is_events_name, is_index_name};
 pub use merging::keep_merging;
 #[cfg(any(test, feature = "internals"))]
@@ -33,6 +33,7 @@ pub use timeline::{Filter, timeline};
 use tokio::task::{JoinError, spawn_blocking};
 pub use walk::Scope;
 
+use super::objects::DAY_SECONDS;
 use super::{Archive, ArchiveError};
 use crate::base::model::{Refusal, unix_now};
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::EventsError;
 use super::event::{Event, Impersonated};
 use super::walk::{Collector, Scope, Walked, walk};
+use crate::base::model::rbac::Right;
 use crate::base::model::{RequestInfo, names};
 use crate::gateway::archive::Archive;
 
@@ -30,24 +31,6 @@ const BORROWED: &str = "made while an access request was in force";
 const BY_OTHERS: &str = "that someone made as this user, with --as";
 const CONSTRAINED: &str = "made by constrained impersonation, which the verb impersonate would widen";
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Right {
-    cluster: String,
-    verb: String,
-    api_group: String,
-    resource: String,
-    namespace: String,
-    name: String,
-    path: String,
-}
-
-impl Right {
-    fn for_any_name(&self) -> Self {
-        Self { name: String::new(), ..self.clone() }
-    }
-}
-
 #[derive(Serialize)]
 pub struct Used {
     #[serde(flatten)]
@@ -62,6 +45,7 @@ pub struct Summary {
     pub groups: Vec<String>,
     pub events: u64,
     pub warnings: Vec<String>,
+    pub is_archived: bool,
 }
 
 #[derive(Default)]
@@ -209,7 +193,8 @@ fn to_impersonate(target: &Impersonated) -> Vec<RequestInfo> {
 /// Sums up the requests of the scope's user. It fails rather than cover only some of the time.
 pub async fn summary(archive: &Arc<Archive>, scope: Scope) -> Result<Summary, EventsError> {
     let tally = Tally { user: scope.user.clone().unwrap_or_default(), ..Tally::default() };
-    let Walked { collector: tally, stopped_at, mut warnings } = walk(archive, scope, PATIENCE, tally).await?;
+    let Walked { collector: tally, stopped_at, mut warnings, is_archived } =
+        walk(archive, scope, PATIENCE, tally).await?;
     if stopped_at.is_some() {
         return Err(EventsError::TooMany);
     }
@@ -230,5 +215,5 @@ pub async fn summary(archive: &Arc<Archive>, scope: Scope) -> Result<Summary, Ev
     }
     let used = tally.rows.into_iter().map(|(right, count)| Used { right, count }).collect();
     let groups = serde_json::from_str(&tally.newest.1).unwrap_or_default();
-    Ok(Summary { used, groups, events: tally.events, warnings })
+    Ok(Summary { used, groups, events: tally.events, warnings, is_archived })
 }

@@ -121,10 +121,12 @@ async fn a_merge_that_is_cut_repeated_or_late_loses_nothing_and_doubles_nothing(
 #[tokio::test]
 async fn pages_cross_midnight_both_ways_and_go_on_where_time_ran_out() {
     let (_folder, archive) = archive();
+    assert!(!timeline(&archive, scope("ann"), filter(1)).await.unwrap().is_archived);
     for seconds in [-700..-698, -2..2, 2..4, 900..902] {
         write(&archive, plain("ann", seconds)).await.unwrap();
     }
     assert_eq!(archive.folders("events").await.unwrap(), ["day=2025-12-31", "day=2026-01-01"]);
+    assert!(timeline(&archive, scope("nobody"), filter(1)).await.unwrap().is_archived);
     merge(&archive, 0, MIDNIGHT).await.unwrap();
     let mut wanted = ids("ann", [-700, -699, -2, -1, 0, 1, 2, 3, 900, 901]);
     for is_newest_first in [false, true] {

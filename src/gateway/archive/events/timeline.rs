@@ -35,6 +35,7 @@ pub struct Page {
     pub items: Vec<(String, Value)>,
     pub next: Option<Position>,
     pub warnings: Vec<String>,
+    pub is_archived: bool,
 }
 
 /// This keeps the earliest activities, and one more than the limit, to tell whether another page follows.
@@ -87,7 +88,7 @@ pub async fn timeline(archive: &Arc<Archive>, mut scope: Scope, filter: Filter) 
     }
     let (limit, patience) = (filter.limit, filter.patience);
     let earliest = Earliest { filter, found: BTreeMap::new() };
-    let Walked { collector: Earliest { mut found, .. }, stopped_at, warnings } =
+    let Walked { collector: Earliest { mut found, .. }, stopped_at, warnings, is_archived } =
         walk(archive, scope, patience, earliest).await?;
     let mut next = stopped_at.map(|place| (place, String::new()));
     if let Some(end) = &next {
@@ -97,5 +98,6 @@ pub async fn timeline(archive: &Arc<Archive>, mut scope: Scope, filter: Filter) 
         found.pop_last();
         next = found.keys().next_back().cloned();
     }
-    Ok(Page { items: found.into_iter().map(|((_, id), spec)| (id, spec)).collect(), next, warnings })
+    let items = found.into_iter().map(|((_, id), spec)| (id, spec)).collect();
+    Ok(Page { items, next, warnings, is_archived })
 }

@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 
 use super::EventsError;
 use super::event::{Event, first_of};
-use super::layout::{self, DAY_SECONDS, Kind, Object};
+use super::layout::{self, Kind, Object};
 use super::part::Index;
 use crate::gateway::archive::Archive;
 
@@ -74,6 +74,8 @@ pub struct Walked<C> {
     /// If time ran out, only the events before this place are sure to have been seen.
     pub stopped_at: Option<i64>,
     pub warnings: Vec<String>,
+    /// The archive has events, in or out of the scope.
+    pub is_archived: bool,
 }
 
 struct Walk<C> {
@@ -92,8 +94,8 @@ pub async fn walk<C: Collector>(
     patience: Duration,
     collector: C,
 ) -> Result<Walked<C>, EventsError> {
-    let mut days = layout::days(archive).await?;
-    days.sort_by_key(|day| scope.place(*day));
+    let mut days = archive.days("events").await?;
+    days.sort_by_key(|(_, day)| scope.place(*day.start()));
     let walk = Arc::new(Walk {
         archive: archive.clone(),
         scope,
@@ -104,14 +106,14 @@ pub async fn walk<C: Collector>(
         scans: Semaphore::new(CONCURRENT_SCANS),
     });
     let mut stopped_at = None;
-    for day in days {
-        if stopped_at.is_none() && walk.wants(day, day + DAY_SECONDS - 1) {
-            stopped_at = walk.read_day(day).await?;
+    for (_, day) in &days {
+        if stopped_at.is_none() && walk.wants(*day.start(), *day.end()) {
+            stopped_at = walk.read_day(*day.start()).await?;
         }
     }
     let collector = std::mem::take(&mut *walk.collector.lock());
     let warnings = std::mem::take(&mut *walk.warnings.lock());
-    Ok(Walked { collector, stopped_at, warnings })
+    Ok(Walked { collector, stopped_at, warnings, is_archived: !days.is_empty() })
 }
 
 impl<C: Collector> Walk<C> {

@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use jiff::civil::Date;
-use jiff::tz::Offset;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
@@ -23,7 +21,6 @@ const MAX_LISTED_BYTES: usize = 16 << 20;
 const MAX_CACHED_BYTES: u64 = 16 << 20;
 const LIST_TIME: Duration = Duration::from_secs(20);
 const CONCURRENT_READS: usize = 32;
-const DAY_SECONDS: i64 = 86_400;
 
 #[derive(Clone, Default)]
 pub struct Recording {
@@ -110,16 +107,6 @@ impl Heartbeats {
     }
 }
 
-/// Lists the paths of the days' folders in `top`, oldest first, each with its first and last Unix second.
-pub async fn days(archive: &Archive, top: &str) -> Result<Vec<(String, RangeInclusive<i64>)>, ArchiveError> {
-    let day = |folder: String| {
-        let date: Date = folder.strip_prefix("day=")?.parse().ok()?;
-        let first = Offset::UTC.to_timestamp(date.at(0, 0, 0, 0)).ok()?.as_second();
-        Some((format!("{top}/{folder}"), RangeInclusive::new(first, first + DAY_SECONDS - 1)))
-    };
-    Ok(archive.folders(top).await?.into_iter().filter_map(day).collect())
-}
-
 /// An entry that is written again changes its size or its time, and so is not found under its old key.
 type Version = (String, u64, Timestamp);
 
@@ -154,7 +141,7 @@ impl Catalogue {
         let (began, seconds) = (Instant::now(), period.start().as_second()..=period.end().as_second());
         let heartbeats = Heartbeats::read(&self.archive).await?;
         let (mut recordings, mut bytes, mut stopped_at) = (Vec::<Recording>::new(), 0, None);
-        'days: for (folder, day) in days(&self.archive, ENTRIES).await?.into_iter().rev() {
+        'days: for (folder, day) in self.archive.days(ENTRIES).await?.into_iter().rev() {
             if day.end() < seconds.start() || day.start() > seconds.end() {
                 continue;
             }

@@ -10,7 +10,7 @@ mod segments;
 pub mod tests;
 
 pub use cast::Cast;
-pub use entries::{Catalogue, Heartbeats, MAX_LISTED, Recording, SILENCE, days};
+pub use entries::{Catalogue, Heartbeats, MAX_LISTED, Recording, SILENCE};
 pub use reader::verify;
 pub use search::{Findings, MAX_SOUGHT_CHARS, search};
-pub use segments::{delete_all, join, segments_in};
+pub use segments::{join, segments_in};

@@ -77,14 +77,6 @@ pub async fn fetch(
     try_join_all(reads).await
 }
 
-pub async fn delete_all(archive: &Archive, paths: &[String]) -> Result<(), ArchiveError> {
-    for batch in paths.chunks(CONCURRENT_CALLS) {
-        let deletions: Vec<_> = batch.iter().map(|path| archive.delete(path)).collect();
-        try_join_all(deletions).await?;
-    }
-    Ok(())
-}
-
 /// Joins the many small objects of a finished recording into few. It may be stopped, or run again, at any point.
 pub async fn join(archive: &Archive, name: &str) -> Result<(), ArchiveError> {
     let _turn = JOINS.acquire().await;
@@ -119,7 +111,7 @@ pub async fn join(archive: &Archive, name: &str) -> Result<(), ArchiveError> {
             .map(|it| segments_path(name, it.first, it.last))
             .filter(|part| *part != path)
             .collect();
-        delete_all(archive, &spare).await?;
+        archive.delete_all(spare).await?;
     }
     Ok(())
 }
