@@ -111,7 +111,7 @@ jobs:
     - run: |
         mkdir dist "$NAME"
         cp LICENSE "$NAME"
-        cp src/gateway/console/web/vendor/LICENSE "$NAME/LICENSE.xterm.js"
+        scripts/licenses >"$NAME/THIRD-PARTY-LICENSES"
         if [[ $RUNNER_OS == Windows ]]; then
           cp target/dist/propylon.exe "$NAME"
           7z a "dist/$NAME.zip" "$NAME"

@@ -22,7 +22,9 @@ fn assert_complete(prefix: &Path, zsh_folder: &str) {
         ("share/fish/vendor_completions.d/propylon.fish", "serve"),
         (format!("share/zsh/{zsh_folder}/_propylon").as_str(), "#compdef propylon"),
         ("share/doc/propylon/copyright", "Apache License"),
-        ("share/doc/propylon/LICENSE.xterm.js", "The xterm.js authors"),
+        ("share/doc/propylon/THIRD-PARTY-LICENSES", "The xterm.js authors"),
+        ("share/doc/propylon/THIRD-PARTY-LICENSES", "======== aws-lc-sys "),
+        ("share/doc/propylon/THIRD-PARTY-LICENSES", "-------- aws-lc/LICENSE"),
         ("share/propylon/gateway.schema.json", "bindAddress"),
         ("share/propylon/monitoring/alerts.yaml", "PropylonDown"),
         ("share/propylon/rbac/gateway.yaml", "propylon:gateways"),
@@ -96,6 +98,10 @@ fn the_deb_and_the_tarball_are_complete_and_their_service_forwards_a_request() {
     let out = Folder::new("package");
     let mut package = command(repository("scripts/package"));
     package.args(["--fast", "--binary", binary(), "--out", "."]).current_dir(&out.0);
+    // The script asks Cargo which crates are linked, and reads their licences from its folder.
+    for name in ["HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"] {
+        package.envs(std::env::var_os(name).map(|value| (name, value)));
+    }
     run(package);
     let checked = run(in_folder(&out, "sha256sum", "--check SHA256SUMS"));
     let file = |suffix: &str| {
