@@ -1,65 +1,19 @@
 //! A protobuf body is shown as the JSON that the API server's own audit log has. It is read as Go reads it,
 //! so that an unusual encoding hides nothing: the last value of a field stands, and messages are merged.
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use serde_json::{Map, Value};
 
 use super::schemas::{self, Field, Schema, Shape};
 use crate::base::model::RequestInfo;
+use crate::base::model::wire::{Raw, fields};
 
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 /// A message takes hundreds of bytes as JSON, though it can be written in two.
 const MAX_MESSAGES: usize = 20_000;
 
-#[derive(Clone, Copy)]
-enum Raw<'b> {
-    Number(u64),
-    Bytes(&'b [u8]),
-    /// Only this start of the field is there.
-    Cut(&'b [u8]),
-    Skipped,
-}
-
-impl<'b> Raw<'b> {
-    fn bytes(self) -> Option<&'b [u8]> {
-        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
-    }
-
-    fn number(self) -> Option<i64> {
-        if let Self::Number(number) = self { Some(number.cast_signed()) } else { None }
-    }
-
-    fn text(self) -> Option<String> {
-        self.bytes().map(|bytes| String::from_utf8_lossy(bytes).into_owned())
-    }
-}
-
-fn take_field<'b>(message: &mut &'b [u8]) -> Option<(u32, Raw<'b>)> {
-    let mut rest = std::mem::take(message);
-    let (number, wire_type) = decode_key(&mut rest).ok()?;
-    let raw = match wire_type {
-        WireType::Varint => Raw::Number(decode_varint(&mut rest).ok()?),
-        WireType::LengthDelimited => {
-            let length = usize::try_from(decode_varint(&mut rest).ok()?).ok()?;
-            let Some((content, after)) = rest.split_at_checked(length) else {
-                return Some((number, Raw::Cut(rest)));
-            };
-            rest = after;
-            Raw::Bytes(content)
-        }
-        _ => {
-            skip_field(wire_type, number, &mut rest, DecodeContext::default()).ok()?;
-            Raw::Skipped
-        }
-    };
-    *message = rest;
-    Some((number, raw))
-}
-
 /// Yields each value of one field, up to where the message is damaged or cut short.
-fn values(mut message: &[u8], wanted: u32) -> impl Iterator<Item = Raw<'_>> {
-    std::iter::from_fn(move || take_field(&mut message))
-        .filter_map(move |(number, raw)| (number == wanted).then_some(raw))
+fn values(message: &[u8], wanted: u32) -> impl Iterator<Item = Raw<'_>> {
+    fields(message).map_while(Result::ok).filter(move |field| field.number == wanted).map(|field| field.value)
 }
 
 fn text(message: &[u8], number: u32) -> String {

@@ -1,46 +1,15 @@
 //! Only the protobuf fields that a schema names are read and edited, and all others are kept byte for byte.
 //! Generated types would drop the fields of a Kubernetes that is newer than they are.
 
-use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_key, encode_varint};
 use serde_json::{Map, Value};
 
 use super::edit::Step;
 use super::schema::{Field, Schema, Shape};
 use super::tree::MAX_VALUES;
+use crate::base::model::wire::{RawField, strict_fields};
 
 const MAP_ENTRY: Schema = &[Field(1, "key", Shape::Text), Field(2, "value", Shape::Text)];
-const CUT_SHORT: &str = "a field is cut short";
-
-struct Raw<'b> {
-    number: u32,
-    /// Only a string or a message has content.
-    content: Option<&'b [u8]>,
-    whole: &'b [u8],
-}
-
-fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<Raw<'_>, String>> {
-    std::iter::from_fn(move || (!message.is_empty()).then(|| take_field(&mut message)))
-}
-
-fn take_field<'b>(message: &mut &'b [u8]) -> Result<Raw<'b>, String> {
-    let start = std::mem::take(message);
-    let mut rest = start;
-    let (number, wire_type) = decode_key(&mut rest).map_err(|error| error.to_string())?;
-    let length = match wire_type {
-        WireType::Varint => decode_varint(&mut rest).map(|_| 0).or(Err(CUT_SHORT))?,
-        WireType::ThirtyTwoBit => 4,
-        WireType::SixtyFourBit => 8,
-        WireType::LengthDelimited => decode_varint(&mut rest).or(Err(CUT_SHORT))?,
-        WireType::StartGroup | WireType::EndGroup => {
-            return Err("Kubernetes has no groups in protobuf".to_owned());
-        }
-    };
-    let split = usize::try_from(length).ok().and_then(|length| rest.split_at_checked(length));
-    let (content, rest) = split.ok_or(CUT_SHORT)?;
-    *message = rest;
-    let content = (wire_type == WireType::LengthDelimited).then_some(content);
-    Ok(Raw { number, content, whole: &start[..start.len() - rest.len()] })
-}
 
 /// Reads the schema's fields into the shape that they have in JSON.
 pub fn read(message: &[u8], schema: Schema) -> Result<Value, String> {
@@ -53,13 +22,13 @@ fn read_within(
     budget: &mut impl Iterator,
 ) -> Result<Map<String, Value>, String> {
     let (mut object, mut seen) = (Map::new(), Vec::new());
-    for raw in fields(message) {
+    for raw in strict_fields(message) {
         let raw = raw?;
         budget.next().ok_or_else(|| format!("it holds more than {MAX_VALUES} values"))?;
         let Some(Field(number, name, shape)) = schema.iter().find(|field| field.0 == raw.number) else {
             continue;
         };
-        let content = raw.content.ok_or_else(|| format!("field {number} has the wrong type"))?;
+        let content = raw.value.bytes().ok_or_else(|| format!("field {number} has the wrong type"))?;
         if !matches!(shape, Shape::Map | Shape::List(_)) {
             // A reader would merge the two, and an edit of one be undone by the other.
             if seen.contains(number) {
@@ -99,16 +68,16 @@ fn read_within(
 pub fn set(message: &[u8], schema: Schema, path: &[Step], value: &str) -> Option<Vec<u8>> {
     let [Step::Key(name), rest @ ..] = path else { return None };
     let Field(number, _, shape) = schema.iter().find(|field| holds(field, name))?;
-    let raws: Vec<Raw> = fields(message).collect::<Result<_, _>>().ok()?;
+    let raws: Vec<RawField> = strict_fields(message).collect::<Result<_, _>>().ok()?;
     let mut occurrences = raws.iter().enumerate().filter(|(_, raw)| raw.number == *number);
     let replaced = match (shape, rest) {
         (Shape::List(_), [Step::Item { index, .. }, ..]) => Some(occurrences.nth(*index)?),
         (Shape::Map, [Step::Key(key)]) => occurrences.find(|(_, entry)| {
-            read(entry.content.unwrap_or_default(), MAP_ENTRY).is_ok_and(|entry| entry["key"] == *key)
+            read(entry.value.bytes().unwrap_or_default(), MAP_ENTRY).is_ok_and(|entry| entry["key"] == *key)
         }),
         _ => occurrences.next(),
     };
-    let old = replaced.and_then(|(_, raw)| raw.content).unwrap_or_default();
+    let old = replaced.and_then(|(_, raw)| raw.value.bytes()).unwrap_or_default();
     let new = match (shape, rest) {
         (Shape::Text, []) => value.into(),
         (Shape::Map, [Step::Key(key)]) => {
