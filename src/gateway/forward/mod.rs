@@ -139,20 +139,18 @@ impl Forwarder {
             (Some(recorder), _) if Recorder::may_concern(&call.info) => {
                 Box::pin(self.forward_recorded(call, recorder)).await
             }
-            _ if call.exchange.upgrade.is_none() && !call.info.is_long_running() => {
-                self.forward_short(call).await
-            }
+            _ if is_short(&call) => self.forward_short(call).await,
             _ => Box::pin(self.forward_by_kind(call, &mut None)).await,
         }
     }
 
     async fn forward_by_kind(&self, call: Call, recording: &mut Option<Session>) -> Outcome {
-        if call.exchange.upgrade.is_some() {
-            self.forward_tunnel(call, recording).await
-        } else if call.info.is_long_running() {
-            self.forward_watch(call, None).await
-        } else {
+        if is_short(&call) {
             self.forward_short(call).await
+        } else if call.exchange.upgrade.is_some() {
+            self.forward_tunnel(call, recording).await
+        } else {
+            self.forward_watch(call, None).await
         }
     }
 
@@ -261,6 +259,10 @@ impl Forwarder {
         let read_ahead = repeatable && from_api_server && !stream && !upgrade && info.subresource.is_empty();
         Delivery { stream, upgrade, repeatable, from_api_server, read_ahead, needs_ready: self.is_api_server }
     }
+}
+
+fn is_short(call: &Call) -> bool {
+    call.exchange.upgrade.is_none() && !call.info.is_long_running()
 }
 
 fn refusal_for(error: UpstreamError, delivery: Delivery) -> Refusal {

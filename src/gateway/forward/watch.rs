@@ -45,24 +45,26 @@ impl Forwarder {
             .then(|| WatchRequest::new(&mut call, stream.closer.clone(), self.current.clone()));
         let request = request.transpose()?;
         let response = self.send(&mut call, Some(&stream.closer)).await?;
-        let (is_gzip, response) = if has_events(&call, &response) {
+        let (is_gzip, is_opaque, response) = if has_events(&call, &response) {
             let response = Plain::of(response);
             let (is_gzip, framing) = (response.body().was_gzip(), Framing::of_watch(response.headers()));
-            let relayed =
-                match request.zip(self.resume_timeout).filter(|_| !matches!(framing, Framing::Opaque)) {
-                    Some((request, timeout)) => {
-                        let resuming =
-                            |reply| Resuming::new(request, reply, framing, timeout, self.metrics.clone());
-                        self.relay_stream(call, response.map(resuming), stream)
-                    }
-                    None => self.relay_stream(call, response, stream),
-                };
-            (is_gzip, relayed)
+            let is_opaque = matches!(framing, Framing::Opaque);
+            let relayed = match request.zip(self.resume_timeout).filter(|_| !is_opaque) {
+                Some((request, timeout)) => {
+                    let metrics = self.metrics.clone();
+                    let response = response
+                        .map(|reply| Resuming::new(request, reply, framing.clone(), timeout, metrics));
+                    self.relay_framed(call, response, framing, stream)
+                }
+                None => self.relay_framed(call, response, framing, stream),
+            };
+            (is_gzip, is_opaque, relayed)
         } else {
-            (false, self.relay_stream(call, response, stream))
+            let is_opaque = matches!(Framing::of_watch(response.headers()), Framing::Opaque);
+            (false, is_opaque, self.relay_framed(call, response, Framing::Opaque, stream))
         };
         match handshake.filter(|_| response.status() == StatusCode::OK) {
-            Some(_) if matches!(Framing::of_watch(response.headers()), Framing::Opaque) => {
+            Some(_) if is_opaque => {
                 Err(Refusal::bad_gateway("the upstream's watch is in neither JSON nor protobuf"))
             }
             Some(handshake) => Ok(handshake.serve(response)),
@@ -86,6 +88,16 @@ impl Forwarder {
     ) -> Response<Body> {
         let has_events = has_events(&call, &response);
         let framing = if has_events { Framing::of_watch(response.headers()) } else { Framing::Opaque };
+        self.relay_framed(call, response, framing, stream)
+    }
+
+    fn relay_framed(
+        &self,
+        call: Call,
+        response: Response<impl Source>,
+        framing: Framing,
+        stream: Stream,
+    ) -> Response<Body> {
         let timers = self.timers_for(call.exchange.http.version());
         response.map(|reply| body::streaming(reply, framing, stream, call.exchange.held, timers))
     }

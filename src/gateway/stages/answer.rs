@@ -5,7 +5,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use http::{Method, Request, Response, Uri};
+use http::uri::PathAndQuery;
+use http::{Method, Request, Response};
 use tower::ServiceExt;
 
 use crate::base::model::{Body, Exchange, Record, Refusal};
@@ -27,16 +28,17 @@ impl Answer {
 }
 
 /// This keeps the target of what may be a watch, since a request can be refused before any stage has read it.
-pub struct Target(Option<Uri>);
+pub struct Target(Option<PathAndQuery>);
 
 impl Target {
     pub fn of<B>(request: &Request<B>) -> Self {
-        let may_be_watch = request.uri().path_and_query().is_some_and(|it| it.as_str().contains("watch"));
-        Self((may_be_watch && request.method() == Method::GET).then(|| request.uri().clone()))
+        let target = request.uri().path_and_query().filter(|_| request.method() == Method::GET);
+        // The search spares other requests a clone, whose reference count is atomic.
+        Self(target.filter(|it| it.as_str().contains("watch")).cloned())
     }
 
     pub fn answer(self, refusal: Refusal) -> Refusal {
-        match self.0.map(|uri| resolve(&Method::GET, uri.path(), uri.query().unwrap_or_default())) {
+        match self.0.map(|it| resolve(&Method::GET, it.path(), it.query().unwrap_or_default())) {
             Some(Ok(info)) => refusal.answering(&info),
             _ => refusal,
         }

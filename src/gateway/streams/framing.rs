@@ -8,6 +8,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use super::close_message;
 use crate::base::model::Refusal;
 
+#[derive(Clone)]
 pub enum Framing {
     /// One JSON value follows another.
     Json {

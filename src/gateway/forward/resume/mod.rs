@@ -116,7 +116,7 @@ impl Resuming {
         let error = error.or_else(|| {
             (!self.splitter.is_between_events()).then(|| "the watch ended within an event".into())
         });
-        let is_over = self.position.has_failed() || request.deadline.is_some_and(|deadline| deadline <= now);
+        let is_over = request.deadline.is_some_and(|deadline| deadline <= now);
         let start = match (self.position.restart(), error.is_some()) {
             _ if self.position.has_failed() => return Ok(()),
             (Ok(_), _) if is_over => return Ok(()),
