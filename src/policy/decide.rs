@@ -116,6 +116,9 @@ impl Authorizer {
         let asks_upstream = match upstream {
             UpstreamCheck::NotNeeded => false,
             UpstreamCheck::UnlessMirrored => {
+                if let Some(witness) = self.guardrails.witness() {
+                    notes.dependencies.validity.rests_on(witness);
+                }
                 !judge.note_dependencies(question, &mut notes.dependencies)
                     && self.upstream_decides_too(user, info)
             }
@@ -140,12 +143,15 @@ impl Authorizer {
                 && question.impersonator.is_none()
                 && (self.right_within_scopes(user, info).is_some() || info.is_for(GROUP, CLUSTERS))
         };
+        // Doubt comes last, so that it hides no refusal, which ends a stream sooner.
+        let mut doubt = None;
         if !found.is_empty() && !is_own() {
             if let Some(why) =
                 Box::pin(notes.restrictions.enforce(found, info, self.is_namespaced(info))).await?
             {
                 return Err(notes.refuse(GUARDRAILS, info, why));
             }
+            doubt = notes.restrictions.doubt.take();
             if notes.steps.is_some() {
                 for (_, said) in notes.restrictions.met.clone() {
                     notes.record(GUARDRAILS, info, Decision::NoOpinion(said));
@@ -161,7 +167,7 @@ impl Authorizer {
                 let reason: Reason = Arc::new("users are shown the namespaces that they may get");
                 notes.record(BUILT_IN, info, Decision::Allow(reason.clone()));
                 (notes.refused_by, notes.restrictions.lists_own_namespaces) = (None, true);
-                return Ok(reason);
+                return notes.allow_unless(doubt, info, reason);
             }
             verdict => verdict?,
         };
@@ -171,7 +177,7 @@ impl Authorizer {
         if let Some(upstream) = self.delegate.as_ref().filter(|_| asks_upstream) {
             Box::pin(upstream.decide(user, info, &mut notes.dependencies)).await.into_result(user, info)?;
         }
-        Ok(reason)
+        notes.allow_unless(doubt, info, reason)
     }
 
     /// Says whether the request is answered with the user's own namespaces, unless they may list them all.
@@ -309,6 +315,18 @@ impl Notes {
         let refusal = Refusal::forbidden(info, &why);
         self.refused_by = Some(self.record(authorizer, info, Decision::Deny(why)));
         refusal
+    }
+
+    /// Allows the request, unless a guardrail may bind its user.
+    fn allow_unless(
+        &mut self,
+        doubt: Option<String>,
+        info: &RequestInfo,
+        reason: Reason,
+    ) -> Result<Reason, Refusal> {
+        let Some(why) = doubt else { return Ok(reason) };
+        self.record(GUARDRAILS, info, Decision::Unavailable(why.clone()));
+        Err(Refusal::unavailable(&why).because(why))
     }
 
     fn record(&mut self, authorizer: &str, info: &RequestInfo, decision: Decision) -> Decision {

@@ -1,5 +1,6 @@
 //! OAuth access tokens from etcd, in both of OpenShift's encodings.
 
+use crate::fleet::ACCESS;
 use crate::support::*;
 
 in_both_modes!(a_token_with_any_flaw_is_a_401, changes_in_the_store_reach_a_cached_token);
@@ -129,12 +130,55 @@ fn a_stored_group_is_a_system_group_only_by_configuration() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn an_encrypted_token_is_a_503_and_the_log_says_why() {
+fn a_damaged_token_or_group_is_a_503_that_says_why() {
     let etcd = Etcd::start();
     let upstream = StandIn::start(Mode::Plain);
-    let gateway = upstream.gateway(json!({"store": {"etcd": {"urls": [etcd.endpoint.url()]}}}));
-    let token = Registry(&etcd, Encoding::Json).token("alice", "1", 0, json!({}));
+    let registry = Registry(&etcd, Encoding::Json);
+    let [ann, bob, cat, dan] = ["ann", "bob", "cat", "dan"].map(|it| registry.sign_in(it, &["user:full"]));
+    registry.group("staff", &["ann", "bob", "cat"]);
+    registry.group("temps", &["ann"]);
+    let config = json!({
+        "store": {"etcd": {"urls": [etcd.endpoint.url()]}},
+        "upstream": {"maxStaleness": "2s"},
+        "guardrails": [
+            {"name": "no-secrets", "match": {"groups": ["temps"], "resources": ["secrets", "held"]}, "except": [{"users": ["cat"]}]},
+            {"name": "only-temps", "match": {"resources": ["services"]}, "except": [{"groups": ["temps"]}]},
+            {"name": "on-trial", "match": {"groups": ["temps"]}, "enforcement": "Warn"},
+        ],
+    });
+    let gateway = upstream.gateway(config.clone());
+    let token = registry.token("alice", "1", 0, json!({}));
     etcd.put(&token.key, b"k8s:enc:aescbc:v1:1:0123456789abcdef0123456789abcdef", None);
     gateway.bearer(&token.secret).get("/public").send().refused(503);
     until("the log names the cause", || gateway.log().contains("encrypted"));
+
+    let secrets = "/api/v1/namespaces/shop/secrets";
+    let statuses = |at: &Gateway, resource: &str| {
+        let path = format!("/api/v1/namespaces/shop/{resource}");
+        [&ann, &bob, &cat, &dan].map(|token| at.bearer(token).get(&path).status())
+    };
+    assert_eq!(statuses(&gateway, "secrets"), [403, 200, 200, 403]);
+    assert_eq!(statuses(&gateway, "services"), [200, 403, 403, 403]);
+    let (_feed, watch) = upstream.watch(&gateway.bearer(&bob));
+
+    etcd.put("/openshift.io/groups/temps", b"{garbage", None);
+    assert!(String::from_utf8(watch.rest().unwrap()).unwrap().contains("\"code\":429"));
+    let replica = upstream.gateway(config);
+    for at in [&gateway, &replica] {
+        assert_eq!(statuses(at, "secrets"), [503, 503, 200, 403]);
+        assert_eq!(statuses(at, "services"), [403; 4]);
+        assert_eq!(statuses(at, "pods"), [200, 200, 200, 403]);
+        at.bearer(&staff_token("robot")).get(secrets).send().ok();
+    }
+    let message = gateway.bearer(&ann).get(secrets).send().refused(503);
+    assert!(message.contains("Group \"temps\"") && message.contains("restore"), "{message}");
+    let question = json!({"spec": {"method": "GET", "target": secrets}});
+    let explained =
+        gateway.bearer(&ann).post(&format!("{ACCESS}/explanations"), &question).send().ok().json();
+    assert_eq!(explained["status"]["refusal"]["message"], message);
+
+    registry.group("temps", &["ann"]);
+    for at in [&gateway, &replica] {
+        until("the repair counts", || statuses(at, "secrets") == [403, 200, 200, 403]);
+    }
 }

@@ -60,7 +60,7 @@ impl SharedParts {
         Self {
             recorder: recorder.map(|(section, archive)| Recorder::new(section, archive, &clusters, setup)),
             archive,
-            guardrails: Arc::new(guardrails),
+            guardrails: Arc::new(guardrails.with_store(identity.stored_tokens.clone())),
             approvals: Approvals::new(config, identity.directory.clone(), audit.clone(), setup),
             readiness: setup.readiness.clone(),
             proxies,

@@ -6,7 +6,7 @@ use super::Failure;
 use super::reserved::ReservedNames;
 use crate::base::config::OAuth;
 use crate::base::model::stored::{AccessToken, MAX_ANCESTORS, StoredIdentity, StoredUser};
-use crate::base::model::{User, Validity, extra, names, unix_now};
+use crate::base::model::{User, Validity, Witness, extra, names, unix_now};
 use crate::identity::store::{Directory, Kind, StoreError};
 
 #[derive(Clone)]
@@ -69,6 +69,22 @@ impl StoredTokens {
     /// Names the groups in which a user's membership has an end.
     pub fn expiring_groups_of(&self, name: &str) -> Vec<String> {
         self.directory.expiring_groups_of(name)
+    }
+
+    /// Names the groups that `user` may lack only because they were damaged. Any credential but a stored token
+    /// carries its own groups, and so has none of these.
+    pub fn unsure_groups_of(&self, user: &User) -> Vec<String> {
+        if !user.in_group(names::AUTHENTICATED_OAUTH) {
+            return Vec::new();
+        }
+        let mut groups = self.directory.unsure_groups_of(&user.name);
+        groups.retain(|group| !user.in_group(group) && self.reserved.check(group).is_ok());
+        groups
+    }
+
+    /// Take this before calling [`Self::unsure_groups_of`].
+    pub fn witness_damage(&self) -> Witness {
+        self.directory.witness_damage()
     }
 
     fn is_robot(&self, name: &str) -> bool {

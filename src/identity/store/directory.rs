@@ -86,6 +86,20 @@ impl Directory {
         self.mirror.groups_of(user)
     }
 
+    /// Names the groups that may be missing from a verdict on `user`: those that are damaged, and those that
+    /// list them after a repair, since a request under way may have been authenticated before it.
+    pub fn unsure_groups_of(&self, user: &str) -> Vec<String> {
+        let damaged = self.mirror.damaged_groups.get();
+        let listed = if damaged.is_empty() { Vec::new() } else { self.groups_of(user) };
+        let unsure = damaged.iter().filter(|&(group, is_damaged)| *is_damaged || listed.contains(group));
+        unsure.map(|(group, _)| group.clone()).collect()
+    }
+
+    /// Returns a witness that ends when a group is damaged or repaired.
+    pub fn witness_damage(&self) -> Witness {
+        self.mirror.damaged_groups.witness()
+    }
+
     /// Names the groups in which a user's membership has an end, past or not.
     pub fn expiring_groups_of(&self, user: &str) -> Vec<String> {
         self.mirror.groups.read().ends_of(user).into_iter().map(|(group, _)| group).collect()

@@ -62,15 +62,16 @@ impl GroupIndex {
     }
 }
 
-/// Reads a stored Group. One whose ends cannot be read has no members, since anyone's time could be up.
-pub fn members_of(group: &str, value: &[u8]) -> Members {
+/// Reads a stored Group, or returns `None` if it is damaged. So is one whose ends cannot be read, since
+/// anyone's time could be up.
+pub fn members_of(group: &str, value: &[u8]) -> Option<Members> {
     if !is_object_name(group) {
-        return Members::new();
+        return Some(Members::new());
     }
-    read(value).unwrap_or_else(|cause| {
-        tracing::warn!(?group, %cause, "a stored Group cannot be read, so it has no members");
-        Members::new()
-    })
+    let warn = |cause: &String| {
+        tracing::warn!(?group, %cause, "a stored Group cannot be read, so its members are not known");
+    };
+    read(value).inspect_err(warn).ok()
 }
 
 fn read(value: &[u8]) -> Result<Members, String> {
@@ -97,7 +98,7 @@ mod tests {
 
     fn members(users: &[&str], ends: &str) -> Members {
         let group = json!({"metadata": {"annotations": {EXPIRES: ends}}, "users": users});
-        members_of("dev", group.to_string().as_bytes())
+        members_of("dev", group.to_string().as_bytes()).unwrap_or_default()
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The mirror watches the store. It keeps groups and locks in memory, and ends the witnesses of changes.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,14 +11,14 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::access_requests::RequestIndex;
-use super::groups::{GroupIndex, members_of};
+use super::groups::{GroupIndex, Members, members_of};
 use super::locks::LockIndex;
 use super::raw::{Change, Changes};
 use super::token_index::TokenIndex;
 use super::{Backend, Kind, Result, StoreError, codec, format};
 use crate::base::model::stored::text_of;
 use crate::base::model::{Epoch, Epochs, Witness, unix_now};
-use crate::base::runtime::{Backoff, Freshness};
+use crate::base::runtime::{Backoff, Freshness, Watched};
 
 /// A lookup waits this long for a broken watch, which is enough to ride out a failover or an election.
 const OUTAGE_WAIT: Duration = Duration::from_secs(2);
@@ -33,6 +34,9 @@ pub struct Mirror {
     /// Each of [`Kind::WATCHED`] has an epoch for all its objects.
     kinds: [Epoch; Kind::WATCHED.len()],
     pub groups: RwLock<GroupIndex>,
+    /// Each group that was ever seen damaged comes with whether it still is. This changes only under the
+    /// write lock of `groups`, so that no reader finds a group both sound and emptied.
+    pub damaged_groups: Watched<BTreeMap<String, bool>>,
     /// Only a gateway that signs people in lists their tokens, and so has this.
     pub token_index: RwLock<Option<TokenIndex>>,
     pub locks: LockIndex,
@@ -52,6 +56,7 @@ impl Mirror {
             users: Epochs::default(),
             kinds: Kind::WATCHED.map(|_| Epoch::default()),
             groups: RwLock::default(),
+            damaged_groups: Watched::default(),
             token_index: RwLock::default(),
             locks: LockIndex::default(),
             access_requests: RequestIndex::default(),
@@ -121,11 +126,7 @@ impl Mirror {
         let changes = backend.store.watch().await?;
         backend.check_format().await?;
         self.locks.reset(backend.list_values(Kind::Lock).await?);
-        let mut groups = GroupIndex::default();
-        for (name, value) in backend.list_values(Kind::Group).await? {
-            groups.set(&text_of(&name), members_of(&name, &value));
-        }
-        *self.groups.write() = groups;
+        self.reset_groups(backend.list_values(Kind::Group).await?);
         self.access_requests.reset(&backend.list_values(Kind::AccessRequest).await?);
         // Every earlier witness ended with the outage, and none was given out during it.
         self.outage.send_replace(None);
@@ -140,6 +141,36 @@ impl Mirror {
             Ok(())
         };
         tokio::try_join!(self.apply_all(changes), indexed).map(|(never, ())| never)
+    }
+
+    fn reset_groups(&self, all: Vec<(String, Vec<u8>)>) {
+        let mut index = GroupIndex::default();
+        let mut damaged: BTreeMap<_, _> =
+            self.damaged_groups.get().keys().map(|group| (group.clone(), false)).collect();
+        for (name, value) in all {
+            if let Some(members) = members_of(&name, &value) {
+                index.set(&text_of(&name), members);
+            } else {
+                damaged.insert(text_of(&name).into_owned(), true);
+            }
+        }
+        let mut groups = self.groups.write();
+        if damaged != **self.damaged_groups.get() {
+            self.damaged_groups.set(damaged);
+        }
+        *groups = index;
+    }
+
+    /// A damaged group comes with `None`, and is indexed as empty so that it grants nothing.
+    fn set_group(&self, group: &str, members: Option<Members>) {
+        let mut groups = self.groups.write();
+        let (damaged, is_damaged) = (self.damaged_groups.get(), members.is_none());
+        if is_damaged != (damaged.get(group) == Some(&true)) {
+            let mut damaged = BTreeMap::clone(&damaged);
+            damaged.insert(group.to_owned(), is_damaged);
+            self.damaged_groups.set(damaged);
+        }
+        groups.set(group, members.unwrap_or_default()).iter().for_each(|user| self.users.advance(user));
     }
 
     async fn index_tokens(&self, backend: &Backend) -> Result<()> {
@@ -179,9 +210,8 @@ impl Mirror {
             }
             Kind::User => self.users.advance(&name),
             Kind::Group => {
-                let members = value.map(|value| members_of(&name, &value)).unwrap_or_default();
-                let moved = self.groups.write().set(&text_of(&name), members);
-                moved.iter().for_each(|user| self.users.advance(user));
+                let members = value.map_or_else(|| Some(Members::new()), |value| members_of(&name, &value));
+                self.set_group(&text_of(&name), members);
             }
             Kind::Lock => self.locks.set(name, value.as_deref()),
             Kind::AccessRequest => self.access_requests.set(name, value.as_deref()),

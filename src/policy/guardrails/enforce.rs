@@ -25,6 +25,8 @@ pub struct Restrictions {
     pub warnings: Vec<String>,
     /// These rules acted on the request or would have, each with what it says.
     pub met: Vec<(Arc<Rule>, String)>,
+    /// A rule may act on the request, which therefore cannot be allowed. This says why that is not known.
+    pub doubt: Option<String>,
 }
 
 impl Restrictions {
@@ -58,7 +60,8 @@ impl Restrictions {
         is_namespaced: impl Future<Output = Result<bool, Refusal>>,
     ) -> Result<Option<String>, Refusal> {
         let is_namespaced = is_namespaced.shared();
-        for Found { rule, user, namespaces, place } in found {
+        self.doubt = None;
+        for Found { rule, user, namespaces, place, hinges_on } in found {
             let name = quoted(&user.name);
             let forbids = ["forbids", "would forbid"].map(|verb| format!("{verb} this for User {name}"));
             let (what, list) = match place {
@@ -90,6 +93,14 @@ impl Restrictions {
                 },
                 _ => (forbids, None),
             };
+            if let Some(group) = hinges_on {
+                let (rule, group) = (quoted(&rule.config.name), quoted(&group));
+                self.doubt = Some(format!(
+                    "the guardrail {rule} may bind User {name}, since the stored Group {group} cannot be read; \
+                     an administrator must restore the group, or delete it and create it again"
+                ));
+                continue;
+            }
             let (said, is_enforced) =
                 (rule.says(&what[usize::from(!rule.is_enforced())]), rule.is_enforced());
             match list {

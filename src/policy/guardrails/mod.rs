@@ -22,8 +22,9 @@ use super::scopes::is_discovery;
 use crate::base::config::{Faults, Guardrail, GuardrailAction, Match};
 use crate::base::model::access::{ANSWERS, REQUESTS};
 use crate::base::model::explanation::{EXPLANATIONS, GROUP};
-use crate::base::model::{RequestInfo, User};
+use crate::base::model::{RequestInfo, User, Witness};
 use crate::base::runtime::Retained;
+use crate::identity::authn::StoredTokens;
 
 const MAX_RULES: usize = 10_000;
 const MAX_NAME_BYTES: usize = 253;
@@ -39,6 +40,8 @@ pub struct Guardrails {
     pub has_masks: bool,
     /// These index the users, groups, agents, clusters, namespaces, resources, API groups and verbs.
     lists: [ListIndex; 8],
+    /// These know which groups are damaged.
+    stored: Option<StoredTokens>,
 }
 
 /// This is a rule that holds for a request in some namespaces.
@@ -47,6 +50,8 @@ pub struct Found<'f> {
     user: &'f User,
     namespaces: Namespaces,
     place: Place<'f>,
+    /// The rule holds only if the user is in this damaged group.
+    hinges_on: Option<String>,
 }
 
 impl Found<'_> {
@@ -59,7 +64,8 @@ impl Found<'_> {
     pub fn forbidden_by(&self) -> Option<&str> {
         let is_whole = matches!(self.place, Place::In(_) | Place::Anywhere) || self.namespaces.is_all();
         let Guardrail { name, action, .. } = &self.rule.config;
-        (is_whole && self.rule.is_enforced() && *action == GuardrailAction::Deny).then_some(name)
+        let is_sure = is_whole && self.hinges_on.is_none();
+        (is_sure && self.rule.is_enforced() && *action == GuardrailAction::Deny).then_some(name)
     }
 }
 
@@ -99,10 +105,24 @@ impl Guardrails {
         ];
         let lists = lists.map(|list| ListIndex::new(rules.iter().map(|rule| list(&rule.selector))));
         let has_masks = rules.iter().any(|rule| rule.config.action == GuardrailAction::MaskSecrets);
-        Self { rules, has_masks, lists }
+        Self { rules, has_masks, lists, stored: None }
     }
 
-    /// Returns each rule that holds for one of `users`, in the order of the configuration for each effect.
+    pub fn with_store(self, stored: Option<StoredTokens>) -> Self {
+        Self { stored: stored.filter(|_| !self.rules.is_empty()), ..self }
+    }
+
+    /// Returns a witness that ends when a group is damaged or repaired. Take it before [`Self::find`].
+    pub fn witness(&self) -> Option<Witness> {
+        self.stored.as_ref().map(StoredTokens::witness_damage)
+    }
+
+    fn unsure_groups_of(&self, user: &User) -> Vec<String> {
+        self.stored.as_ref().map(|stored| stored.unsure_groups_of(user)).unwrap_or_default()
+    }
+
+    /// Returns each rule that holds or may hold for one of `users`, in the order of the configuration for each
+    /// effect.
     pub fn find<'f>(
         &self,
         users: &[Option<&'f User>],
@@ -117,9 +137,14 @@ impl Guardrails {
         let (own, further) = effects::of(info, written);
         for effect in [&own].into_iter().chain(&further) {
             for user in users.iter().flatten() {
-                let Some(candidates) = self.candidates(user, effect, cluster) else { continue };
+                let unsure = self.unsure_groups_of(user);
+                let Some(candidates) = self.candidates(user, &unsure, effect, cluster) else { continue };
                 for rule in index::members(&candidates).filter_map(|index| self.rules.get(index)) {
-                    let namespaces = rule.holds_in(user, effect, cluster);
+                    let hinges_on = rule.hinges_on(user, &unsure);
+                    let namespaces = match hinges_on {
+                        Some(_) => rule.would_hold_in(user, effect, cluster),
+                        None => rule.holds_in(user, effect, cluster),
+                    };
                     let namespaces = namespaces
                         .filter(|it| !matches!(effect.place, Place::In(name) if !it.contains(name)));
                     found.extend(namespaces.map(|namespaces| Found {
@@ -127,6 +152,7 @@ impl Guardrails {
                         user,
                         namespaces,
                         place: effect.place,
+                        hinges_on: hinges_on.cloned(),
                     }));
                 }
             }
@@ -134,12 +160,18 @@ impl Guardrails {
         found
     }
 
-    fn candidates(&self, user: &User, effect: &Effect<'_>, cluster: &str) -> Option<index::RuleSet> {
+    fn candidates(
+        &self,
+        user: &User,
+        unsure: &[String],
+        effect: &Effect<'_>,
+        cluster: &str,
+    ) -> Option<index::RuleSet> {
         let [users, groups, agents, clusters, namespaces, resources, api_groups, verbs] = &self.lists;
         let (mut all, resource) = (index::all(self.rules.len()), effect.action.resource.as_ref());
         let rules = &mut all;
         let is_any_left = users.narrow(rules, [user.name.as_str()])
-            && groups.narrow(rules, user.groups.iter().map(String::as_str))
+            && groups.narrow(rules, user.groups.iter().chain(unsure).map(String::as_str))
             && agents.narrow(rules, user.agent())
             && clusters.narrow(rules, [cluster])
             && !matches!(effect.place, Place::In(name) if !namespaces.narrow(rules, [name]))
@@ -150,8 +182,9 @@ impl Guardrails {
         is_any_left.then_some(all)
     }
 
-    /// Names an enforced rule that holds for some request of `user`, if there is one. It reads every rule.
+    /// Names an enforced rule that may hold for some request of `user`, if there is one. It reads every rule.
     pub fn binding(&self, user: &User, cluster: &str) -> Option<&str> {
+        let unsure = self.unsure_groups_of(user);
         let is_for = |it: &Match| it.fits_user(user) && fits(&it.clusters, cluster);
         let is_whole = |it: &Match| {
             [&it.verbs, &it.api_groups, &it.resources, &it.namespaces].iter().all(|list| list.is_empty())
@@ -159,7 +192,8 @@ impl Guardrails {
         };
         let binds = |rule: &&Arc<Rule>| {
             rule.is_enforced()
-                && is_for(&rule.selector)
+                && (rule.selector.fits_user(user) || rule.hinges_on(user, &unsure).is_some())
+                && fits(&rule.selector.clusters, cluster)
                 && !rule.config.except.iter().any(|it| is_for(it) && is_whole(it))
         };
         self.rules.iter().find(binds).map(|rule| rule.config.name.as_str())

@@ -60,7 +60,7 @@ on_every_back_end!(
     a_witness_ends_with_its_user_or_memberships,
     unrelated_changes_end_no_witness,
     a_users_tokens_are_indexed_whoever_wrote_them,
-    an_unreadable_group_has_no_members,
+    an_unreadable_group_grants_nothing_and_may_hold_anyone,
     names_cannot_leave_their_folder,
     protobuf_is_read_and_stays_protobuf,
     an_encrypted_value_says_so,
@@ -197,17 +197,34 @@ async fn unrelated_changes_end_no_witness(backend: Backend) {
     panic!("an unrelated change ended a witness");
 }
 
-async fn an_unreadable_group_has_no_members(backend: Backend) {
+async fn an_unreadable_group_grants_nothing_and_may_hold_anyone(backend: Backend) {
     backend.put_user("ann", "u1").await.unwrap();
     backend.put_group("dev", &["ann"]).await.unwrap();
     backend.put_group("ops", &["ann"]).await.unwrap();
     let running = Running::start(&backend).await;
     let (_, validity) = running.groups("ann").await;
+    let sound = running.directory.witness_damage();
+    assert!(running.directory.unsure_groups_of("ann").is_empty());
     let entry = backend.store.get(Kind::Group, "dev").await.unwrap().unwrap();
     backend.store.update(Kind::Group, "dev", b"{garbage", entry.revision).await.unwrap();
     ends(&validity).await;
-    assert_eq!(running.groups("ann").await.0.unwrap(), ["ops"]);
-    assert_eq!(Running::start(&backend).await.groups("ann").await.0.unwrap(), ["ops"]);
+    let mut validity = Validity::default();
+    validity.rests_on(sound);
+    ends(&validity).await;
+    let replicas = [running, Running::start(&backend).await];
+    for replica in &replicas {
+        assert_eq!(replica.groups("ann").await.0.unwrap(), ["ops"]);
+        assert_eq!(replica.directory.unsure_groups_of("bob"), ["dev"]);
+    }
+
+    let damaged = backend.store.get(Kind::Group, "dev").await.unwrap().unwrap();
+    backend.store.update(Kind::Group, "dev", &entry.value, damaged.revision).await.unwrap();
+    for replica in &replicas {
+        replica.has_groups("ann", &["dev", "ops"]).await;
+        assert!(replica.directory.unsure_groups_of("bob").is_empty());
+        // A request of hers that was authenticated before the repair still lacks the group.
+        assert_eq!(replica.directory.unsure_groups_of("ann"), ["dev"]);
+    }
 }
 
 async fn names_cannot_leave_their_folder(backend: Backend) {
