@@ -145,6 +145,17 @@ impl Config {
         self.listed_clusters().chain(files.iter().map(|path| Definition::read(path))).collect()
     }
 
+    /// Names every cluster. The folder is read once, so that all sections are checked against the same names.
+    pub fn cluster_names(&self) -> Vec<&str> {
+        let read = || self.definitions().into_iter().map(|it| it.entry.name).collect();
+        self.further_names
+            .get_or_init(read)
+            .iter()
+            .map(String::as_str)
+            .chain([self.upstream.name()])
+            .collect()
+    }
+
     /// Returns the configuration that a gateway with only this cluster would have. What belongs to the home
     /// cluster is left out, and what holds for the whole fleet stays.
     pub fn of_cluster(&self, Definition { place, entry, .. }: &Definition) -> Self {
@@ -185,6 +196,7 @@ impl Config {
             recording: None,
             tracing: None,
             folder,
+            further_names: Default::default(),
         }
     }
 

@@ -32,6 +32,7 @@ mod wording;
 mod yaml;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use access_requests::*;
 pub use admission::*;
@@ -126,6 +127,8 @@ pub struct Config {
     /// Relative paths start from this folder.
     #[serde(skip)]
     pub folder: PathBuf,
+    #[serde(skip)]
+    further_names: OnceLock<Vec<String>>,
 }
 
 /// A bare `recording:` would otherwise mean off, and leave shells unrecorded in silence.

@@ -52,9 +52,7 @@ impl SharedParts {
             sign_in.accounts.observe_memberships(move |change| audit.record_membership(change));
         }
         let names_clusters = !config.guardrails.is_empty() || config.recording.is_some();
-        let further = if names_clusters { config.definitions() } else { Vec::new() };
-        let clusters: Vec<_> =
-            further.iter().map(|it| it.entry.name.as_str()).chain([config.upstream.name()]).collect();
+        let clusters = if names_clusters { config.cluster_names() } else { Vec::new() };
         let guardrails = Guardrails::new(&config.guardrails, &clusters, &state.tallies, &mut setup.faults);
         let recorder = config.recording.as_ref().zip(archive.clone());
         Self {

@@ -17,9 +17,7 @@ pub fn section(section: &AccessRequests, config: &Config, faults: &mut Faults) {
     if section.max_pending == 0 {
         faults.add("accessRequests.maxPending", "must be at least 1");
     }
-    let further = config.definitions();
-    let clusters: Vec<_> =
-        further.iter().map(|it| it.entry.name.as_str()).chain([config.upstream.name()]).collect();
+    let clusters = config.cluster_names();
     for (index, offer) in section.offers.iter().enumerate() {
         let mut add =
             |key: &str, problem: &str| faults.add(format!("accessRequests.offers[{index}].{key}"), problem);
