@@ -75,6 +75,13 @@ impl Match {
             && (self.agents.is_empty() || user.agent().is_some_and(|agent| fits(&self.agents, agent)))
     }
 
+    /// Returns one of the `unsure` groups without which this is not about `user`, and with which it is.
+    pub fn hinges_on<'g>(&self, user: &User, unsure: &'g [String]) -> Option<&'g String> {
+        let group = unsure.iter().find(|group| fits(&self.groups, group))?;
+        let member = User { groups: vec![group.clone()], ..user.clone() };
+        (!self.fits_user(user) && self.fits_user(&member)).then_some(group)
+    }
+
     pub fn fits_action(&self, action: &Action<'_>) -> bool {
         let fits_resource = match &action.resource {
             Some((group, resource)) => fits(&self.api_groups, group) && fits(&self.resources, resource),

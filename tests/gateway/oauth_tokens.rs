@@ -140,6 +140,7 @@ fn a_damaged_token_or_group_is_a_503_that_says_why() {
     let config = json!({
         "store": {"etcd": {"urls": [etcd.endpoint.url()]}},
         "upstream": {"maxStaleness": "2s"},
+        "recording": {"match": {"groups": ["temps"]}},
         "guardrails": [
             {"name": "no-secrets", "match": {"groups": ["temps"], "resources": ["secrets", "held"]}, "except": [{"users": ["cat"]}]},
             {"name": "only-temps", "match": {"resources": ["services"]}, "except": [{"groups": ["temps"]}]},
@@ -159,6 +160,8 @@ fn a_damaged_token_or_group_is_a_503_that_says_why() {
     };
     assert_eq!(statuses(&gateway, "secrets"), [403, 200, 200, 403]);
     assert_eq!(statuses(&gateway, "services"), [200, 403, 403, 403]);
+    // Only the recorder insists that a shell upgrades.
+    assert_eq!(statuses(&gateway, "pods/web/exec"), [400, 200, 200, 403]);
     let (_feed, watch) = upstream.watch(&gateway.bearer(&bob));
 
     etcd.put("/openshift.io/groups/temps", b"{garbage", None);
@@ -168,6 +171,7 @@ fn a_damaged_token_or_group_is_a_503_that_says_why() {
         assert_eq!(statuses(at, "secrets"), [503, 503, 200, 403]);
         assert_eq!(statuses(at, "services"), [403; 4]);
         assert_eq!(statuses(at, "pods"), [200, 200, 200, 403]);
+        assert_eq!(statuses(at, "pods/web/exec"), [400, 400, 400, 403]);
         at.bearer(&staff_token("robot")).get(secrets).send().ok();
     }
     let message = gateway.bearer(&ann).get(secrets).send().refused(503);

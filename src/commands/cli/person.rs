@@ -9,10 +9,9 @@ use super::remote::{Answer, Options, Output, Remote, path_of, selecting};
 use super::{Failure, warnings};
 use crate::base::model::explanation::{EXPLANATIONS, GROUP, STREAMS, USER_LOCKS};
 use crate::base::model::names;
-use crate::base::model::rbac::Subject;
+use crate::base::model::rbac::{RBAC_GROUP, Subject};
 use crate::base::model::stored::{ACCESS_TOKENS, OAUTH_GROUP, USER_GROUP, object_name};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const JSON: &str = "application/json";
 
 const USER: Columns =
@@ -177,7 +176,7 @@ async fn bindings(
         (!through.is_empty())
             .then(|| json!({"name": name, "namespace": namespace, "role": role, "through": through}))
     };
-    let asked = remote.fetch(&format!("/apis/{RBAC}/v1/{resource}"), JSON).await;
+    let asked = remote.fetch(&format!("/apis/{RBAC_GROUP}/v1/{resource}"), JSON).await;
     let mut part = Part::of(asked, |list| items_of(&list).filter_map(summary).collect());
     if part.items.is_some() && !are_groups_known {
         part.notes.push("Their groups are not all known, so more bindings may apply.".to_owned());

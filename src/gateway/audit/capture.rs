@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
-use super::protobuf::{self, RBAC_GROUP};
+use super::protobuf;
+use crate::base::model::rbac::RBAC_GROUP;
 use crate::base::model::wire::PROTOBUF_MAGIC;
 use crate::base::model::{Body, RequestInfo};
 use crate::policy::admission::document::{Document, Form};

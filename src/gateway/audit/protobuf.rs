@@ -5,9 +5,9 @@ use serde_json::{Map, Value};
 
 use super::schemas::{self, Field, Schema, Shape};
 use crate::base::model::RequestInfo;
+use crate::base::model::rbac::RBAC_GROUP;
 use crate::base::model::wire::{Raw, fields};
 
-pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 /// A message takes hundreds of bytes as JSON, though it can be written in two.
 const MAX_MESSAGES: usize = 20_000;
 

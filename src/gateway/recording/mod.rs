@@ -21,6 +21,7 @@ use crate::base::config::{self, Match};
 use crate::base::model::recording::{Kind, Spec};
 use crate::base::model::{Call, Refusal, RequestInfo, query};
 use crate::base::runtime::Setup;
+use crate::identity::authn::StoredTokens;
 use crate::policy::admission::document::{Document, Form, MAX_BODY_BYTES};
 use crate::policy::matching::{Action, fits};
 
@@ -35,13 +36,18 @@ const KINDS: [(&str, Kind); 4] = [
     ("pods/ephemeralcontainers", Kind::Debug),
 ];
 
-pub struct Recorder(Arc<Destination>);
+pub struct Recorder {
+    destination: Arc<Destination>,
+    /// These know which groups are damaged.
+    stored: Option<StoredTokens>,
+}
 
 impl Recorder {
     pub fn new(
         config: &config::Recording,
         archive: Arc<Archive>,
         clusters: &[&str],
+        stored: Option<StoredTokens>,
         setup: &mut Setup,
     ) -> Arc<Self> {
         config.selector.check("recording.match", clusters, &mut setup.faults);
@@ -53,7 +59,8 @@ impl Recorder {
         if config.max_size_mib == 0 {
             setup.faults.add("recording.maxSizeMiB", "must be at least 1");
         }
-        Arc::new(Self(Arc::new(Destination::new(config.clone(), archive, setup.metrics.clone()))))
+        let destination = Arc::new(Destination::new(config.clone(), archive, setup.metrics.clone()));
+        Arc::new(Self { destination, stored })
     }
 
     /// Says whether [`Self::begin`] must see the request.
@@ -63,9 +70,14 @@ impl Recorder {
 
     /// Opens the request's recording, if it is to have one.
     pub async fn begin(&self, call: &mut Call, cluster: &str) -> Result<Option<Session>, Refusal> {
-        let (info, selector) = (call.info.clone(), &self.0.config.selector);
+        let (info, selector) = (call.info.clone(), &self.destination.config.selector);
+        // Anyone might be in a damaged group.
+        let may_fit = |user| {
+            let unsure = self.stored.as_ref().map(|it| it.unsure_groups_of(user)).unwrap_or_default();
+            selector.fits_user(user) || selector.hinges_on(user, &unsure).is_some()
+        };
         // Acting as someone else neither escapes a recording nor spares that person's.
-        let fits_user = selector.fits_user(&call.caller.user) || selector.fits_user(call.subject());
+        let fits_user = may_fit(&call.caller.user) || may_fit(call.subject());
         if !fits_user || !fits(&selector.clusters, cluster) {
             return Ok(None);
         }
@@ -98,7 +110,7 @@ impl Recorder {
             }
         }
         // The entry is written by a task, so that a client that leaves cannot strand it half-way.
-        let (to, record) = (self.0.clone(), call.exchange.record.clone());
+        let (to, record) = (self.destination.clone(), call.exchange.record.clone());
         let opening = tokio::spawn(async move {
             let options = kind.has_content().then(|| Options::of(&query, &spec));
             Ok(Some(Session::new(Spool::open(&to, &spec).await?, record, options)))
@@ -124,9 +136,9 @@ impl Recorder {
             image: String::new(),
             command: command.map(|(_, word)| word.into_owned()).collect(),
             tty: kind.has_content() && query::flag(query, "tty"),
-            input: kind.has_content() && self.0.config.input,
+            input: kind.has_content() && self.destination.config.input,
             audit_id: record.id().to_owned(),
-            writer: self.0.writer.clone(),
+            writer: self.destination.writer.clone(),
         }
     }
 }

@@ -55,8 +55,9 @@ impl Stage<WithinLimits> for Decide {
             verdict = Box::pin(self.authorizer.decide(by_name, &mut notes)).await;
         }
         let (restrictions, record) = (notes.restrictions, &request.exchange.record);
-        if !restrictions.met.is_empty() {
-            self.report(&request, &restrictions, verdict.as_ref().err());
+        // A rule counts a request only if it made, or would have made, the difference.
+        if !restrictions.met.is_empty() && (verdict.is_ok() || restrictions.has_refused) {
+            self.report(&request, &restrictions);
         }
         let reason = match verdict {
             Ok(reason) => reason,
@@ -101,20 +102,14 @@ async fn name_in_body(request: &mut Authorized) -> Result<String, Refusal> {
 }
 
 impl Decide {
-    /// A rule counts a request only if it made, or would have made, the difference.
-    fn report(&self, call: &Call, restrictions: &Restrictions, refusal: Option<&Refusal>) {
+    fn report(&self, call: &Call, restrictions: &Restrictions) {
         let mut lines = Vec::new();
-        let refusal = refusal.map(Refusal::to_string);
-        for (rule, said) in
-            restrictions.met.iter().filter(|(_, said)| refusal.as_ref().is_none_or(|it| it.ends_with(said)))
-        {
+        for (rule, said) in &restrictions.met {
             rule.count(&call.caller.user, &self.authorizer.locks.cluster, &call.info);
             self.metrics.count_guardrail(&rule.config.name, format!("{:?}", rule.config.enforcement));
             lines.push(said.as_str());
         }
-        if !lines.is_empty() {
-            call.exchange.record.annotate("guardrails", lines.join("\n"));
-        }
+        call.exchange.record.annotate("guardrails", lines.join("\n"));
     }
 }
 

@@ -54,9 +54,11 @@ impl SharedParts {
         let names_clusters = !config.guardrails.is_empty() || config.recording.is_some();
         let clusters = if names_clusters { config.cluster_names() } else { Vec::new() };
         let guardrails = Guardrails::new(&config.guardrails, &clusters, &state.tallies, &mut setup.faults);
-        let recorder = config.recording.as_ref().zip(archive.clone());
+        let recorder = config.recording.as_ref().zip(archive.clone()).map(|(section, archive)| {
+            Recorder::new(section, archive, &clusters, identity.stored_tokens.clone(), setup)
+        });
         Self {
-            recorder: recorder.map(|(section, archive)| Recorder::new(section, archive, &clusters, setup)),
+            recorder,
             archive,
             guardrails: Arc::new(guardrails.with_store(identity.stored_tokens.clone())),
             approvals: Approvals::new(config, identity.directory.clone(), audit.clone(), setup),

@@ -25,6 +25,8 @@ pub struct Restrictions {
     pub warnings: Vec<String>,
     /// These rules acted on the request or would have, each with what it says.
     pub met: Vec<(Arc<Rule>, String)>,
+    /// The only rule in `met` has refused the request.
+    pub has_refused: bool,
     /// A rule may act on the request, which therefore cannot be allowed. This says why that is not known.
     pub doubt: Option<String>,
 }
@@ -105,7 +107,7 @@ impl Restrictions {
                 (rule.says(&what[usize::from(!rule.is_enforced())]), rule.is_enforced());
             match list {
                 None if is_enforced => {
-                    self.met = vec![(rule, said.clone())];
+                    (self.met, self.has_refused) = (vec![(rule, said.clone())], true);
                     return Ok(Some(said));
                 }
                 Some(list) if is_enforced => list.push(namespaces),

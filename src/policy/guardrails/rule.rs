@@ -95,13 +95,9 @@ impl Rule {
         if self.selector.fits_user(user) { self.would_hold_in(user, effect, cluster) } else { None }
     }
 
-    /// Returns one of the `unsure` groups without which the rule is not about `user`, and with which it is.
     /// A rule that is not enforced refuses nothing, and so leaves no doubt.
     pub(super) fn hinges_on<'g>(&self, user: &User, unsure: &'g [String]) -> Option<&'g String> {
-        let group = unsure.iter().find(|group| fits(&self.selector.groups, group))?;
-        let member = User { groups: vec![group.clone()], ..user.clone() };
-        (self.is_enforced() && !self.selector.fits_user(user) && self.selector.fits_user(&member))
-            .then_some(group)
+        self.selector.hinges_on(user, unsure).filter(|_| self.is_enforced())
     }
 
     /// Supposes that `match` fits the user. Only the groups that they are known to have can except them.
