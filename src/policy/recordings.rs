@@ -2,7 +2,7 @@
 
 use super::authorizer::Authorizer;
 use super::decide::Question;
-use super::guardrails::{Found, Written};
+use super::guardrails::Written;
 use crate::base::model::recording::Spec;
 use crate::base::model::{RequestInfo, quoted};
 
@@ -25,8 +25,11 @@ impl Authorizer {
             let (namespace, subresource) = (spec.namespace.clone(), subresource.to_owned());
             let info = RequestInfo { namespace, subresource, ..RequestInfo::resource(verb, "", resource) };
             let found = self.guardrails.find(&users, &info, Written::default(), cluster);
-            let (rule, what) = (quoted(found.iter().find_map(Found::enforced_by)?), info.full_resource());
-            Some(format!("the guardrail {rule} guards {what} where this shell ran, and so what it showed"))
+            let (rule, found) = found.iter().find_map(|it| Some((quoted(it.enforced_by()?), it)))?;
+            let what = info.full_resource();
+            Some(found.doubt().unwrap_or_else(|| {
+                format!("the guardrail {rule} guards {what} where this shell ran, and so what it showed")
+            }))
         })
     }
 }

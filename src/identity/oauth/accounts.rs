@@ -214,7 +214,7 @@ impl Accounts {
             let mut group = old.unwrap_or_else(
                 || json!({"apiVersion": USER_API, "kind": "Group", "metadata": new_metadata(&name)}),
             );
-            let mut users = group["users"].as_array().cloned().unwrap_or_default();
+            let mut users = users_in(&group)?;
             let mut ends = membership::ends_in(&group).unwrap_or_default();
             let had_end = ends.remove(user).is_some();
             is_changed = had_end || users.contains(&user.into()) != is_member;
@@ -246,8 +246,8 @@ impl Accounts {
             let mut ends = membership::ends_in(&old).ok()?;
             ended.extend(ends.iter().filter(|(_, end)| now >= end.as_second()).map(|(user, _)| user.clone()));
             ends.retain(|user, _| !ended.contains(user));
-            let mut users = Vec::<String>::deserialize(&old["users"]).unwrap_or_default();
-            users.retain(|user| !ended.contains(user));
+            let mut users = users_in(&old)?;
+            users.retain(|user| !ended.iter().any(|name| user == name));
             let mut patch = membership::patch(&ends);
             patch["users"] = users.into();
             (!ended.is_empty()).then_some(patch)
@@ -343,4 +343,23 @@ impl Accounts {
 
 fn new_user(name: &str) -> Value {
     json!({"apiVersion": USER_API, "kind": "User", "metadata": new_metadata(name), "groups": null})
+}
+
+/// Returns `None` for a damaged list. Writing over that would make the group look sound, without its members.
+fn users_in(group: &Value) -> Option<Vec<Value>> {
+    Option::<Vec<Value>>::deserialize(&group["users"]).ok().map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_list_of_members_is_not_taken_for_an_empty_one() {
+        assert_eq!(users_in(&json!({"users": "ann,bob"})), None);
+        assert_eq!(users_in(&json!({"users": ["ann", 5]})), Some(vec!["ann".into(), 5.into()]));
+        for empty in [json!({}), json!({"users": null})] {
+            assert_eq!(users_in(&empty), Some(Vec::new()));
+        }
+    }
 }

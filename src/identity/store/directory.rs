@@ -87,12 +87,15 @@ impl Directory {
     }
 
     /// Names the groups that may be missing from a verdict on `user`: those that are damaged, and those that
-    /// list them after a repair, since a request under way may have been authenticated before it.
+    /// list them soon after a repair, since a request under way may have been authenticated before it.
     pub fn unsure_groups_of(&self, user: &str) -> Vec<String> {
-        let damaged = self.mirror.damaged_groups.get();
-        let listed = if damaged.is_empty() { Vec::new() } else { self.groups_of(user) };
-        let unsure = damaged.iter().filter(|&(group, is_damaged)| *is_damaged || listed.contains(group));
-        unsure.map(|(group, _)| group.clone()).collect()
+        const LONGEST_REQUEST_SECONDS: i64 = 600;
+        let is_unsure = |(group, repaired): &(&String, &Option<i64>)| {
+            repaired.is_none_or(|at| {
+                unix_now() < at + LONGEST_REQUEST_SECONDS && self.groups_of(user).contains(group)
+            })
+        };
+        self.mirror.damaged_groups.get().iter().filter(is_unsure).map(|(group, _)| group.clone()).collect()
     }
 
     /// Returns a witness that ends when a group is damaged or repaired.

@@ -34,9 +34,9 @@ pub struct Mirror {
     /// Each of [`Kind::WATCHED`] has an epoch for all its objects.
     kinds: [Epoch; Kind::WATCHED.len()],
     pub groups: RwLock<GroupIndex>,
-    /// Each group that was ever seen damaged comes with whether it still is. This changes only under the
+    /// Each group that was seen damaged comes with the time of its repair, if any. This changes only under the
     /// write lock of `groups`, so that no reader finds a group both sound and emptied.
-    pub damaged_groups: Watched<BTreeMap<String, bool>>,
+    pub damaged_groups: Watched<BTreeMap<String, Option<i64>>>,
     /// Only a gateway that signs people in lists their tokens, and so has this.
     pub token_index: RwLock<Option<TokenIndex>>,
     pub locks: LockIndex,
@@ -145,13 +145,13 @@ impl Mirror {
 
     fn reset_groups(&self, all: Vec<(String, Vec<u8>)>) {
         let mut index = GroupIndex::default();
-        let mut damaged: BTreeMap<_, _> =
-            self.damaged_groups.get().keys().map(|group| (group.clone(), false)).collect();
+        let mut damaged = BTreeMap::clone(&self.damaged_groups.get());
+        damaged.values_mut().for_each(|repaired| *repaired = repaired.or(Some(unix_now())));
         for (name, value) in all {
             if let Some(members) = members_of(&name, &value) {
                 index.set(&text_of(&name), members);
             } else {
-                damaged.insert(text_of(&name).into_owned(), true);
+                damaged.insert(text_of(&name).into_owned(), None);
             }
         }
         let mut groups = self.groups.write();
@@ -165,9 +165,9 @@ impl Mirror {
     fn set_group(&self, group: &str, members: Option<Members>) {
         let mut groups = self.groups.write();
         let (damaged, is_damaged) = (self.damaged_groups.get(), members.is_none());
-        if is_damaged != (damaged.get(group) == Some(&true)) {
+        if is_damaged != (damaged.get(group) == Some(&None)) {
             let mut damaged = BTreeMap::clone(&damaged);
-            damaged.insert(group.to_owned(), is_damaged);
+            damaged.insert(group.to_owned(), (!is_damaged).then(unix_now));
             self.damaged_groups.set(damaged);
         }
         groups.set(group, members.unwrap_or_default()).iter().for_each(|user| self.users.advance(user));

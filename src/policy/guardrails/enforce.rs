@@ -63,7 +63,9 @@ impl Restrictions {
     ) -> Result<Option<String>, Refusal> {
         let is_namespaced = is_namespaced.shared();
         self.doubt = None;
-        for Found { rule, user, namespaces, place, hinges_on } in found {
+        for found in found {
+            let doubt = found.doubt();
+            let Found { rule, user, namespaces, place, .. } = found;
             let name = quoted(&user.name);
             let forbids = ["forbids", "would forbid"].map(|verb| format!("{verb} this for User {name}"));
             let (what, list) = match place {
@@ -89,18 +91,14 @@ impl Restrictions {
                             Some(&mut self.hidden),
                         )
                     }
-                    Err(doubt) if rule.is_enforced() => return Err(doubt),
+                    Err(refusal) if rule.is_enforced() => return Err(refusal),
                     Err(_) => continue,
                     _ => (forbids, None),
                 },
                 _ => (forbids, None),
             };
-            if let Some(group) = hinges_on {
-                let (rule, group) = (quoted(&rule.config.name), quoted(&group));
-                self.doubt = Some(format!(
-                    "the guardrail {rule} may bind User {name}, since the stored Group {group} cannot be read; \
-                     an administrator must restore the group, or delete it and create it again"
-                ));
+            if doubt.is_some() {
+                self.doubt = doubt;
                 continue;
             }
             let (said, is_enforced) =

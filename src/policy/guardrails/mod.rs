@@ -22,7 +22,7 @@ use super::scopes::is_discovery;
 use crate::base::config::{Faults, Guardrail, GuardrailAction, Match};
 use crate::base::model::access::{ANSWERS, REQUESTS};
 use crate::base::model::explanation::{EXPLANATIONS, GROUP};
-use crate::base::model::{RequestInfo, User, Witness};
+use crate::base::model::{RequestInfo, User, Witness, quoted};
 use crate::base::runtime::Retained;
 use crate::identity::authn::StoredTokens;
 
@@ -55,6 +55,16 @@ pub struct Found<'f> {
 }
 
 impl Found<'_> {
+    /// Says why it is not known whether the rule holds, if it is not.
+    pub fn doubt(&self) -> Option<String> {
+        let [group, rule, user] =
+            [self.hinges_on.as_ref()?, &self.rule.config.name, &self.user.name].map(|name| quoted(name));
+        Some(format!(
+            "the guardrail {rule} may bind User {user}, since the stored Group {group} cannot be read; \
+             an administrator must restore the group, or delete it and create it again"
+        ))
+    }
+
     /// Returns the rule's name if it is enforced, whether it refuses or masks.
     pub fn enforced_by(&self) -> Option<&str> {
         self.rule.is_enforced().then_some(self.rule.config.name.as_str())

@@ -76,9 +76,11 @@ impl Approver {
         later.groups.retain(|group| !expiring.contains(group));
         let binding = |user| self.authorizer.guardrails.binding(user, &self.authorizer.locks.cluster);
         if let Some(rule) = binding(&holder).or_else(|| binding(&later)) {
-            return Err(never(format!(
-                "the guardrail {rule:?} binds its requester, and would not bind a certificate"
-            )));
+            let may_change = !tokens.unsure_groups_of(&holder).is_empty();
+            let binds = if may_change { "may bind, by a damaged group," } else { "binds" };
+            let why =
+                format!("the guardrail {rule:?} {binds} its requester, and would not bind a certificate");
+            return Err(Wait { why, may_change });
         }
         // Other clusters may trust the same CA.
         if !holder.clusters().is_empty() {
