@@ -344,7 +344,9 @@ impl Remote {
             Some(UpstreamError::Handshake { source, .. })
                 if source.to_string().contains("invalid peer certificate") =>
             {
-                format!("{source}; check the server's name and its certificate authority").into()
+                let remedy =
+                    "check the server's name and its certificate authority, which `login` takes as --certificate-authority";
+                format!("{source}; {remedy}").into()
             }
             _ => error,
         })?;
@@ -367,10 +369,10 @@ impl Answer {
     pub fn success(self) -> Result<Value, Failure> {
         match self.status {
             status if status.is_success() => Ok(self.body),
-            StatusCode::NOT_FOUND if self.body["details"]["name"].is_null() => {
-                Err("the server does not have this API; is it a Propylon gateway that has the feature on?"
-                    .into())
-            }
+            StatusCode::NOT_FOUND if self.body["details"]["name"].is_null() => Err(
+                "the server does not have this API; does your context lead to a Propylon gateway with the feature on?"
+                    .into(),
+            ),
             _ => Err(self.message().into()),
         }
     }

@@ -31,7 +31,9 @@ impl RobotTokens {
             }
         }
         let tokens = answer.body["items"].as_array().map_or(&[][..], Vec::as_slice);
-        if !self.revoke && !tokens.is_empty() {
+        if self.revoke && tokens.is_empty() {
+            eprintln!("No robot has a token that they minted.");
+        } else if !self.revoke && !tokens.is_empty() {
             eprintln!(
                 "warning: they minted robots' tokens that still work. Add --revoke-robot-tokens to end them:"
             );

@@ -156,6 +156,10 @@ pub async fn run(command: Command) -> Result<(), Failure> {
                 remote.revoke(&name).await?;
                 return print::result(&options, &json!({"status": "Success"}), "Revoked the token.");
             }
+            if answer.status == StatusCode::FORBIDDEN {
+                let advice = "If it is your own token, copy its name from `propylon token list`.";
+                return Err(format!("{}\n{advice}", answer.message()).into());
+            }
             print::result(&options, &answer.success()?, "Revoked the token.")
         }
     }

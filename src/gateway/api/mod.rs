@@ -94,7 +94,9 @@ pub struct HomeApis {
 impl HomeApis {
     fn new(Parts { authorizer, directory, sign_in, clusters, approvals, archive, .. }: &Parts<'_>) -> Self {
         let store = directory.clone().map(|directory| {
-            let known = KnownUsers { store: directory.backend().clone(), authorizer: authorizer.clone() };
+            let prefixes = sign_in.iter().flat_map(|it| it.username_prefixes()).collect();
+            let known =
+                KnownUsers { store: directory.backend().clone(), authorizer: authorizer.clone(), prefixes };
             (directory, known)
         });
         let mut resources: Vec<Arc<dyn Resource>> =

@@ -121,6 +121,10 @@ impl OAuthServer {
         notes::annotate("sign-in", result);
     }
 
+    pub fn username_prefixes(&self) -> impl Iterator<Item = String> {
+        self.providers.iter().map(|it| it.username_prefix.clone()).filter(|prefix| !prefix.is_empty())
+    }
+
     fn url(&self, path: &str) -> String {
         format!("{}{path}", self.issuer)
     }

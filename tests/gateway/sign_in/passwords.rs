@@ -154,7 +154,12 @@ fn a_name_is_one_identitys_and_never_reserved_or_locked() {
     let root = site.root();
     root.propylon("user create prepared", 0);
     root.propylon("user create reserved --identity guests:reserved", 0);
-    root.propylon("user lock locked", 0);
+    site.token_from(&attempt("partners", "locked"));
+    let locked = root.spawn_propylon("user lock locked").wait();
+    assert!(
+        locked.code == Some(0) && locked.stderr.contains("did you mean \"partner-locked\"?"),
+        "{locked:?}"
+    );
     assert_eq!(site.user_of(&site.sign_in("prepared"))["identities"], json!(["staff:prepared"]));
     assert!(refusal("staff", "reserved").contains("belongs to another identity"));
     site.token_from(&attempt("guests", "reserved"));
