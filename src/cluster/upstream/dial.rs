@@ -53,8 +53,9 @@ async fn open_socket(endpoint: &Endpoint) -> io::Result<TcpStream> {
     let socket = in_time(TcpStream::connect((endpoint.host(), endpoint.port()))).await?;
     socket.set_nodelay(true)?;
     // HTTP/1.1 and tunnels have no ping of their own.
-    let keepalive =
-        TcpKeepalive::new().with_time(PING_INTERVAL).with_interval(PING_INTERVAL / 2).with_retries(3);
+    let keepalive = TcpKeepalive::new().with_time(PING_INTERVAL).with_interval(PING_INTERVAL / 2);
+    // Older versions of Windows refuse a count, and so does Wine.
+    let keepalive = if cfg!(windows) { keepalive } else { keepalive.with_retries(3) };
     SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
     Ok(socket)
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod generated_pages;
 mod group;
 mod guardrail;
+mod home;
 mod manifests;
 mod objects;
 mod person;

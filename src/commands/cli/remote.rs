@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::home::kube_folder;
 use super::{Failure, warnings};
 use crate::base::config::{Faults, Source};
 use crate::base::model::explanation::{EXPLANATIONS, GROUP, VERSION};
@@ -67,10 +68,6 @@ pub fn kubeconfig_files(named: Option<PathBuf>) -> Result<Vec<PathBuf>, Failure>
         None if listed.is_empty() => vec![kube_folder()?.join("config")],
         None => listed,
     })
-}
-
-pub fn kube_folder() -> Result<PathBuf, Failure> {
-    Ok(std::env::home_dir().ok_or("there is no home folder; set HOME")?.join(".kube"))
 }
 
 fn read_kubeconfig(

@@ -9,7 +9,8 @@ use super::session::Session;
 use crate::base::config::{Faults, KubectlYaml, Source};
 use crate::base::model::secret::hashed;
 use crate::cluster::upstream::check_for_kubectl;
-use crate::commands::cli::remote::{kube_folder, kubeconfig_files};
+use crate::commands::cli::home::kube_folder;
+use crate::commands::cli::remote::kubeconfig_files;
 use crate::commands::cli::{Failure, private_file};
 
 pub const EXEC_API: &str = "client.authentication.k8s.io/v1";
