@@ -107,7 +107,10 @@ fn k9s_shows_the_two_namespaces_of_its_user_and_the_pods_in_one() {
         let mut files = walkdir::WalkDir::new(terminal.home.join("saved")).into_iter().flatten();
         files.find_map(|file| std::fs::read_to_string(file.path()).ok().filter(|text| text.ends_with('\n')))
     });
-    assert_eq!(first_column(&table, ','), own);
+    // It sorts the rows on the screen, but not in the file.
+    let mut saved = first_column(&table, ',');
+    saved.sort();
+    assert_eq!(saved, own);
     k9s.write_stdin(OPEN_LAST_ROW);
     k9s.wait_for_stdout("nginx");
     k9s.write_stdin(QUIT);
