@@ -194,9 +194,12 @@ fn read(path: &Path, faults: &mut Faults) -> Option<Value> {
 
 /// Names this program, without its path if `PATH` finds it, since the path may change with an upgrade.
 fn program() -> Result<String, Failure> {
-    let own = std::env::current_exe()?.canonicalize()?;
+    let started = std::env::current_exe()?;
+    let own = started.canonicalize()?;
     if which::which("propylon").is_ok_and(|found| found.canonicalize().is_ok_and(|found| found == own)) {
         return Ok("propylon".to_owned());
     }
-    Ok(own.to_str().ok_or("this program's path is not UTF-8")?.to_owned())
+    // On Windows a canonical path starts with `\\?\`, which not every client can run.
+    let path = if cfg!(windows) { started } else { own };
+    Ok(path.to_str().ok_or("this program's path is not UTF-8")?.to_owned())
 }

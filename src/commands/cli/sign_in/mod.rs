@@ -9,6 +9,7 @@ mod kubeconfig;
 mod projects;
 mod session;
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -263,7 +264,7 @@ impl Session {
             let agent = notes["access.propylon.internal/agent"].as_str()?;
             notes["access.propylon.internal/parent"].is_null().then(|| agent.to_owned())
         });
-        Ok(agents.collect())
+        Ok(BTreeSet::from_iter(agents).into_iter().collect())
     }
 
     async fn revoke(&self) -> Result<(), Failure> {
