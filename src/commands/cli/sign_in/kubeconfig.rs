@@ -199,7 +199,7 @@ fn program() -> Result<String, Failure> {
     if which::which("propylon").is_ok_and(|found| found.canonicalize().is_ok_and(|found| found == own)) {
         return Ok("propylon".to_owned());
     }
-    // On Windows a canonical path starts with `\\?\`, which not every client can run.
+    // On Windows a canonical path starts with `\\?\`, which has no place in a kubeconfig.
     let path = if cfg!(windows) { started } else { own };
     Ok(path.to_str().ok_or("this program's path is not UTF-8")?.to_owned())
 }
