@@ -184,8 +184,12 @@ impl Accounts {
         if !left.is_empty() {
             tracing::info!(user = user.name, identity, groups = ?left, "an identity no longer gives these groups");
         }
-        for group in &left {
-            self.set_member(group, &user.name, false, identity).await?;
+        // A damaged group stays on the record, so that the removal is tried again after its repair.
+        let mut removed = BTreeSet::new();
+        for group in left {
+            if self.set_member(group, &user.name, false, identity).await? {
+                removed.insert(group);
+            }
         }
         let (current, expiring) =
             (self.directory.groups_of(&user.name), self.directory.expiring_groups_of(&user.name));
@@ -193,28 +197,30 @@ impl Accounts {
             self.set_member(group, &user.name, true, identity).await?;
         }
         let forget = |old: Option<StoredIdentity>| {
-            let mut record = old.filter(|_| !left.is_empty())?;
-            record.link.groups.retain(|group| !left.contains(group));
+            let mut record = old.filter(|_| !removed.is_empty())?;
+            record.link.groups.retain(|group| !removed.contains(group));
             Some(record)
         };
         self.store().modify(Kind::Identity, identity, forget).await.map(drop)
     }
 
-    /// Makes someone a member with no end, or no member.
+    /// Makes someone a member with no end, or no member. It returns false if the list of members is damaged.
     pub(super) async fn set_member(
         &self,
         group: &str,
         user: &str,
         is_member: bool,
         identity: &str,
-    ) -> Result<(), StoreError> {
+    ) -> Result<bool, StoreError> {
         let name = object_name(group);
-        let mut is_changed = false;
+        let (mut is_sound, mut is_changed) = (true, false);
         let change = |old: Option<Value>| {
             let mut group = old.unwrap_or_else(
                 || json!({"apiVersion": USER_API, "kind": "Group", "metadata": new_metadata(&name)}),
             );
-            let mut users = users_in(&group)?;
+            let users = users_in(&group);
+            (is_sound, is_changed) = (users.is_some(), false);
+            let mut users = users?;
             let mut ends = membership::ends_in(&group).unwrap_or_default();
             let had_end = ends.remove(user).is_some();
             is_changed = had_end || users.contains(&user.into()) != is_member;
@@ -234,7 +240,7 @@ impl Accounts {
         if let Some(observer) = self.observer.get().filter(|_| is_changed) {
             observer(&MembershipChange { group, user, is_member, identity });
         }
-        Ok(())
+        Ok(is_sound)
     }
 
     /// Takes those whose time is up out of a Group. They have stopped counting as members already.

@@ -72,6 +72,11 @@ fn kubectl_gets_applies_and_deletes_users_and_groups(backend: Backend) {
     shelf.keep("/openshift.io/groups/old", &Registry(&shelf, Encoding::Protobuf).encode(&old), None);
     assert!(root.ok("get group old").contains("ann"));
     assert!(root.fails("delete user ann").contains("in protobuf"));
+    let damaged = json!({"apiVersion": "user.openshift.io/v1", "kind": "Group", "metadata": {"name": "odd"}, "users": ["ann", 5]});
+    shelf.keep("/openshift.io/groups/odd", damaged.to_string().as_bytes(), None);
+    assert!(root.propylon("group add odd carol", 1).contains("not a list of names"));
+    root.ok(r#"patch group odd --type merge -p {"users":["ann"]}"#);
+    assert!(root.propylon("group add odd carol", 0).contains("2 members"));
     root.ok("delete -f group.json");
     assert!(root.fails("get group dev").contains("NotFound"));
 }
