@@ -20,6 +20,10 @@ pub fn scopes(input: &[u8]) {
                 assert!(!name.is_empty() && !namespace.is_empty() && !namespace.contains(':'));
                 assert_eq!(escalating, text.ends_with(":!"));
             }
+            Some(Scope::AgentRead { namespace }) => {
+                assert_eq!(*text, format!("agent:read:{namespace}"));
+                assert!(!namespace.is_empty());
+            }
             parsed => {
                 assert_eq!(parsed, NAMED.iter().find(|(name, _)| name == text).map(|(_, scope)| *scope));
                 assert!(!names_a_role(text), "a role scope was refused");

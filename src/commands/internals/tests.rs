@@ -42,7 +42,7 @@ fn scope_lists() -> impl Strategy<Value = String> {
     let named =
         word("user:full|user:info|user:check-access|user:list-projects|user:list-scoped-projects|user:");
     let role = joined(word("view|system|a|*|!||é"), 4, ":").prop_map(|rest| format!("role:{rest}"));
-    joined(prop_oneof![named, role], 3, " ")
+    joined(prop_oneof![named, role, word("agent:read:a|agent:read:*|agent:read:")], 3, " ")
 }
 
 fn requests() -> impl Strategy<Value = String> {
