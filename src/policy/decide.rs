@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use super::authorizer::{Authorizer, Mode};
-use super::guardrails::{Namespaces, Restrictions, Written};
+use super::guardrails::{Namespaces, Restrictions, Ruling, Written};
 use super::{agents, scopes};
 use crate::base::config::FailurePolicy;
 use crate::base::model::explanation::{Answer, CLUSTERS, GROUP, SUBJECT_LISTS, Step};
@@ -146,12 +146,11 @@ impl Authorizer {
         // Doubt comes last, so that it hides no refusal, which ends a stream sooner.
         let mut doubt = None;
         if !found.is_empty() && !is_own() {
-            if let Some(why) =
-                Box::pin(notes.restrictions.enforce(found, info, self.is_namespaced(info))).await?
-            {
-                return Err(notes.refuse(GUARDRAILS, info, why));
+            match Box::pin(notes.restrictions.enforce(found, info, self.is_namespaced(info))).await? {
+                Ruling::Forbidden(why) => return Err(notes.refuse(GUARDRAILS, info, why)),
+                Ruling::Unsure(why) => doubt = Some(why),
+                Ruling::Passed => {}
             }
-            doubt = notes.restrictions.doubt.take();
             if notes.steps.is_some() {
                 for (_, said) in notes.restrictions.met.clone() {
                     notes.record(GUARDRAILS, info, Decision::NoOpinion(said));

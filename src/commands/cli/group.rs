@@ -105,11 +105,9 @@ async fn change(members: Members, are_members: bool, length: Option<String>) -> 
     let mut attempts = 1..ATTEMPTS;
     loop {
         let mut group = remote.fetch(&path, "application/json").await?.success()?;
-        // Writing over a damaged list would drop its members, and free them from the group's guardrails.
-        let members: Option<Vec<String>> = serde_json::from_value(group["users"].clone()).map_err(|_| {
+        let mut members: Vec<String> = membership::users_in(&group).ok_or_else(|| {
             format!("the users of {name} are not a list of names; mend them with kubectl edit")
         })?;
-        let mut members = members.unwrap_or_default();
         // A mistyped name must not pass for a removal.
         if let Some(stranger) = users.iter().find(|user| !are_members && !members.contains(user)) {
             return Err(format!("{stranger} is not in {name}; nothing was changed").into());

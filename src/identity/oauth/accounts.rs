@@ -218,7 +218,7 @@ impl Accounts {
             let mut group = old.unwrap_or_else(
                 || json!({"apiVersion": USER_API, "kind": "Group", "metadata": new_metadata(&name)}),
             );
-            let users = users_in(&group);
+            let users = membership::users_in::<Value>(&group);
             (is_sound, is_changed) = (users.is_some(), false);
             let mut users = users?;
             let mut ends = membership::ends_in(&group).unwrap_or_default();
@@ -249,10 +249,10 @@ impl Accounts {
         let change = |old: Option<Value>| {
             ended.clear();
             let (old, now) = (old?, unix_now());
-            let mut ends = membership::ends_in(&old).ok()?;
+            let (mut ends, mut users) =
+                (membership::ends_in(&old).ok()?, membership::users_in::<Value>(&old)?);
             ended.extend(ends.iter().filter(|(_, end)| now >= end.as_second()).map(|(user, _)| user.clone()));
             ends.retain(|user, _| !ended.contains(user));
-            let mut users = users_in(&old)?;
             users.retain(|user| !ended.iter().any(|name| user == name));
             let mut patch = membership::patch(&ends);
             patch["users"] = users.into();
@@ -349,23 +349,4 @@ impl Accounts {
 
 fn new_user(name: &str) -> Value {
     json!({"apiVersion": USER_API, "kind": "User", "metadata": new_metadata(name), "groups": null})
-}
-
-/// Returns `None` for a damaged list. Writing over that would make the group look sound, without its members.
-fn users_in(group: &Value) -> Option<Vec<Value>> {
-    Option::<Vec<Value>>::deserialize(&group["users"]).ok().map(Option::unwrap_or_default)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_damaged_list_of_members_is_not_taken_for_an_empty_one() {
-        assert_eq!(users_in(&json!({"users": "ann,bob"})), None);
-        assert_eq!(users_in(&json!({"users": ["ann", 5]})), Some(vec!["ann".into(), 5.into()]));
-        for empty in [json!({}), json!({"users": null})] {
-            assert_eq!(users_in(&empty), Some(Vec::new()));
-        }
-    }
 }

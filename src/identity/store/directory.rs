@@ -89,13 +89,9 @@ impl Directory {
     /// Names the groups that may be missing from a verdict on `user`: those that are damaged, and those that
     /// list them soon after a repair, since a request under way may have been authenticated before it.
     pub fn unsure_groups_of(&self, user: &str) -> Vec<String> {
-        const LONGEST_REQUEST_SECONDS: i64 = 600;
-        let is_unsure = |(group, repaired): &(&String, &Option<i64>)| {
-            repaired.is_none_or(|at| {
-                unix_now() < at + LONGEST_REQUEST_SECONDS && self.groups_of(user).contains(group)
-            })
-        };
-        self.mirror.damaged_groups.get().iter().filter(is_unsure).map(|(group, _)| group.clone()).collect()
+        let mut damaged = self.mirror.recent_damage();
+        damaged.retain(|group, repaired| repaired.is_none() || self.groups_of(user).contains(group));
+        damaged.into_keys().collect()
     }
 
     /// Returns a witness that ends when a group is damaged or repaired.

@@ -34,7 +34,7 @@ pub struct Mirror {
     /// Each of [`Kind::WATCHED`] has an epoch for all its objects.
     kinds: [Epoch; Kind::WATCHED.len()],
     pub groups: RwLock<GroupIndex>,
-    /// Each group that was seen damaged comes with the time of its repair, if any. This changes only under the
+    /// Each group that is damaged, or lately was, comes with the time of its repair, if any. This changes only under the
     /// write lock of `groups`, so that no reader finds a group both sound and emptied.
     pub damaged_groups: Watched<BTreeMap<String, Option<i64>>>,
     /// Only a gateway that signs people in lists their tokens, and so has this.
@@ -143,9 +143,19 @@ impl Mirror {
         tokio::try_join!(self.apply_all(changes), indexed).map(|(never, ())| never)
     }
 
+    /// Leaves out the groups that were repaired before any request under way was authenticated.
+    pub fn recent_damage(&self) -> BTreeMap<String, Option<i64>> {
+        const LONGEST_REQUEST_SECONDS: i64 = 600;
+        let all = self.damaged_groups.get();
+        let recent = all
+            .iter()
+            .filter(|(_, repaired)| repaired.is_none_or(|at| unix_now() < at + LONGEST_REQUEST_SECONDS));
+        recent.map(|(group, repaired)| (group.clone(), *repaired)).collect()
+    }
+
     fn reset_groups(&self, all: Vec<(String, Vec<u8>)>) {
         let mut index = GroupIndex::default();
-        let mut damaged = BTreeMap::clone(&self.damaged_groups.get());
+        let mut damaged = self.recent_damage();
         damaged.values_mut().for_each(|repaired| *repaired = repaired.or(Some(unix_now())));
         for (name, value) in all {
             if let Some(members) = members_of(&name, &value) {
@@ -164,13 +174,15 @@ impl Mirror {
     /// A damaged group comes with `None`, and is indexed as empty so that it grants nothing.
     fn set_group(&self, group: &str, members: Option<Members>) {
         let mut groups = self.groups.write();
-        let (damaged, is_damaged) = (self.damaged_groups.get(), members.is_none());
-        if is_damaged != (damaged.get(group) == Some(&None)) {
-            let mut damaged = BTreeMap::clone(&damaged);
+        let is_damaged = members.is_none();
+        if is_damaged != (self.damaged_groups.get().get(group) == Some(&None)) {
+            let mut damaged = self.recent_damage();
             damaged.insert(group.to_owned(), (!is_damaged).then(unix_now));
             self.damaged_groups.set(damaged);
         }
-        groups.set(group, members.unwrap_or_default()).iter().for_each(|user| self.users.advance(user));
+        let changed = groups.set(group, members.unwrap_or_default());
+        drop(groups);
+        changed.iter().for_each(|user| self.users.advance(user));
     }
 
     async fn index_tokens(&self, backend: &Backend) -> Result<()> {

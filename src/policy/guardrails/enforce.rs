@@ -27,8 +27,16 @@ pub struct Restrictions {
     pub met: Vec<(Arc<Rule>, String)>,
     /// The only rule in `met` has refused the request.
     pub has_refused: bool,
-    /// A rule may act on the request, which therefore cannot be allowed. This says why that is not known.
-    pub doubt: Option<String>,
+}
+
+/// This is what the rules make of a request.
+pub enum Ruling {
+    /// No rule forbids it.
+    Passed,
+    /// This is what the first rule that forbids it says.
+    Forbidden(String),
+    /// A rule may act on it, so it cannot be allowed. This says why that is not known.
+    Unsure(String),
 }
 
 impl Restrictions {
@@ -53,16 +61,15 @@ impl Restrictions {
         }
     }
 
-    /// Applies the rules that were found, and returns what the first that forbids the request says.
-    /// `is_namespaced` is polled only if the answer matters.
+    /// Applies the rules that were found. `is_namespaced` is polled only if the answer matters.
     pub async fn enforce(
         &mut self,
         found: Vec<Found<'_>>,
         info: &RequestInfo,
         is_namespaced: impl Future<Output = Result<bool, Refusal>>,
-    ) -> Result<Option<String>, Refusal> {
+    ) -> Result<Ruling, Refusal> {
         let is_namespaced = is_namespaced.shared();
-        self.doubt = None;
+        let mut ruling = Ruling::Passed;
         for found in found {
             let doubt = found.doubt();
             let Found { rule, user, namespaces, place, .. } = found;
@@ -97,8 +104,8 @@ impl Restrictions {
                 },
                 _ => (forbids, None),
             };
-            if doubt.is_some() {
-                self.doubt = doubt;
+            if let Some(why) = doubt {
+                ruling = Ruling::Unsure(why);
                 continue;
             }
             let (said, is_enforced) =
@@ -106,7 +113,7 @@ impl Restrictions {
             match list {
                 None if is_enforced => {
                     (self.met, self.has_refused) = (vec![(rule, said.clone())], true);
-                    return Ok(Some(said));
+                    return Ok(Ruling::Forbidden(said));
                 }
                 Some(list) if is_enforced => list.push(namespaces),
                 _ => {}
@@ -116,7 +123,7 @@ impl Restrictions {
                 self.met.push((rule, said));
             }
         }
-        Ok(None)
+        Ok(ruling)
     }
 }
 

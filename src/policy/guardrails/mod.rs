@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use effects::Written;
 use effects::{Effect, Place};
-pub use enforce::Restrictions;
+pub use enforce::{Restrictions, Ruling};
 use index::ListIndex;
 pub use rule::{Namespaces, Rule};
 
@@ -192,21 +192,30 @@ impl Guardrails {
         is_any_left.then_some(all)
     }
 
-    /// Names an enforced rule that may hold for some request of `user`, if there is one. It reads every rule.
-    pub fn binding(&self, user: &User, cluster: &str) -> Option<&str> {
+    /// Names an enforced rule that may hold for some request of `user`, and says whether that hinges on a damaged
+    /// group. A rule that does not is preferred. It reads every rule.
+    pub fn binding(&self, user: &User, cluster: &str) -> Option<(&str, bool)> {
         let unsure = self.unsure_groups_of(user);
-        let is_for = |it: &Match| it.fits_user(user) && fits(&it.clusters, cluster);
         let is_whole = |it: &Match| {
             [&it.verbs, &it.api_groups, &it.resources, &it.namespaces].iter().all(|list| list.is_empty())
                 && it.streams.is_none()
+                && fits(&it.clusters, cluster)
         };
         let binds = |rule: &&Arc<Rule>| {
             rule.is_enforced()
                 && (rule.selector.fits_user(user) || rule.hinges_on(user, &unsure).is_some())
                 && fits(&rule.selector.clusters, cluster)
-                && !rule.config.except.iter().any(|it| is_for(it) && is_whole(it))
+                && !rule.config.except.iter().any(|it| it.fits_user(user) && is_whole(it))
         };
-        self.rules.iter().find(binds).map(|rule| rule.config.name.as_str())
+        let hinges = |rule: &Rule| {
+            !rule.selector.fits_user(user)
+                || rule.config.except.iter().any(|it| is_whole(it) && it.hinges_on(user, &unsure).is_some())
+        };
+        self.rules
+            .iter()
+            .filter(binds)
+            .map(|rule| (rule.config.name.as_str(), hinges(rule)))
+            .min_by_key(|it| it.1)
     }
 
     /// Returns the rules that hold for a request, depending on who makes it. It reads every rule.

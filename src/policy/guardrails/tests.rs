@@ -9,7 +9,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 
 use super::effects::{self, Place};
-use super::{Guardrails, Namespaces, Restrictions, Rule, Written};
+use super::{Guardrails, Namespaces, Restrictions, Rule, Ruling, Written};
 use crate::base::config::{Enforcement, Guardrail, GuardrailAction, Match};
 use crate::base::model::{Refusal, RequestInfo, User, extra};
 use crate::policy::request_info::resolve;
@@ -112,7 +112,7 @@ fn withheld(
     let mut restrictions = Restrictions::default();
     let is_namespaced = std::future::ready(Ok::<_, Refusal>(info.resource != "nodes"));
     let verdict = restrictions.enforce(rules.find(users, info, written, "prod"), info, is_namespaced);
-    let is_refused = verdict.now_or_never().unwrap().unwrap().is_some();
+    let is_refused = matches!(verdict.now_or_never().unwrap().unwrap(), Ruling::Forbidden(_));
     NAMESPACES.map(|name| {
         let is_in = |sets: &[Namespaces]| sets.iter().any(|set| set.contains(name));
         match (is_refused, is_in(&restrictions.hidden)) {

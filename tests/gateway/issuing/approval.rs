@@ -16,8 +16,11 @@ fn a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone(mode: Mode)
     let token = |scope: &str| desk.registry().token(&user, &uid, 0, json!({"scopes": [scope]})).secret;
     let bound = desk.requester(&["selfclient"]);
     let bound_token = desk.registry().token(&bound, &desk.registry().user(&bound), 0, json!({})).secret;
-    let guardrails =
-        json!({"guardrails": [{"name": "g", "match": {"users": [bound], "resources": ["secrets"]}}]});
+    let guardrails = json!({"guardrails": [
+        {"name": "for-temps", "match": {"groups": ["temps"], "resources": ["secrets"]}},
+        {"name": "unless-temps", "match": {"users": [bound]}, "except": [{"groups": ["temps"]}, {"resources": ["certificatesigningrequests"]}]},
+        {"name": "by-name", "match": {"users": [bound], "resources": ["secrets"]}},
+    ]});
     let gateway = cluster.gateway(mode, patched(desk.patch(json!({})), guardrails));
     let full = gateway.bearer(&token("user:full"));
 
@@ -65,6 +68,15 @@ fn a_full_token_gets_a_certificate_for_its_own_name_and_groups_alone(mode: Mode)
         assert!(reason.contains(why), "{reason}");
     }
     assert_eq!(gateway.metric("propylon_certificate_requests_total", &[("result", "issued")]), 2.0);
+
+    desk.registry().0.keep("/openshift.io/groups/temps", b"{garbage", None);
+    until("the damage is seen", || gateway.log().contains("a stored Group cannot be read"));
+    let sure = desk.ask(&gateway.bearer(&bound_token), &bound, &[]).left_waiting(&gateway, admin);
+    assert!(sure.contains("by-name") && !sure.contains("damaged"), "{sure}");
+    let asked = desk.ask(&full, &user, &[]);
+    assert!(asked.left_waiting(&gateway, admin).contains("may bind, by a damaged group"));
+    desk.registry().group("temps", &[]);
+    asked.issued(admin);
 }
 
 #[test]

@@ -75,8 +75,9 @@ impl Approver {
         let (mut later, expiring) = (holder.clone(), tokens.expiring_groups_of(&holder.name));
         later.groups.retain(|group| !expiring.contains(group));
         let binding = |user| self.authorizer.guardrails.binding(user, &self.authorizer.locks.cluster);
-        if let Some(rule) = binding(&holder).or_else(|| binding(&later)) {
-            let may_change = !tokens.unsure_groups_of(&holder).is_empty();
+        if let Some((rule, may_change)) =
+            [&holder, &later].into_iter().filter_map(binding).min_by_key(|it| it.1)
+        {
             let binds = if may_change { "may bind, by a damaged group," } else { "binds" };
             let why =
                 format!("the guardrail {rule:?} {binds} its requester, and would not bind a certificate");
