@@ -101,7 +101,7 @@ def tokens(lab: Lab) -> Result:
         case = Case(server.child, server, chosen, HTTP1)
         case.run(lab, len(chosen), COLD_TOKENS_SECONDS)
         runs[name] = partial(case.run, lab, lab.sizes.token_requests)
-    rounds = interleave(runs, lab.sizes.side_rounds)
+    rounds = interleave(runs, lab.sizes.rounds)
     result = result_of(rounds)
     ratio, detail = ratio_of(rounds["many"], rounds["one"])
     result.rows.append(Row(f"{len(live):,} live tokens to one", ratio, "x", at_most(1.25), detail))

@@ -19,7 +19,7 @@ from .processes import LOOPBACK, PATIENCE, BenchError, Child, Server
 @dataclass(frozen=True)
 class Sizes:
     rounds: int = 7
-    # Scenarios other than cpu have fewer, to keep a whole run short.
+    # Most scenarios have fewer, to keep a whole run short.
     side_rounds: int = 3
     round_seconds: float = 1
     warm_seconds: float = 0.7

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use uuid::Uuid;
 
@@ -15,8 +16,7 @@ use crate::base::model::{Call, CredentialKind, Refusal, User, csr, extra};
 /// This many lines and the client's own still fit in a header map.
 const MAX_LINES: usize = 16_000;
 
-type Line = (HeaderName, HeaderValue);
-type Headers = Vec<Line>;
+type Headers = Vec<(HeaderName, HeaderValue)>;
 
 pub enum Forwarding {
     /// The API server believes these headers because of our client certificate.
@@ -127,7 +127,7 @@ impl Names {
         if call.caller.kind != CredentialKind::OAuthToken || !call.info.is_for(csr::GROUP, csr::RESOURCE) {
             return Ok(Vec::new());
         }
-        Ok(vec![line(&self.extra(extra::CREDENTIAL_ID)?, &call.caller.credential_id)?])
+        lines(vec![(self.extra(extra::CREDENTIAL_ID)?, &call.caller.credential_id)])
     }
 
     fn extra(&self, key: &str) -> Result<HeaderName, Refusal> {
@@ -136,19 +136,24 @@ impl Names {
 
     /// Each group and value gets a line of its own, since the upstream does not split on commas.
     fn headers(&self, user: &User, sends_extra: impl Fn(&String) -> bool) -> Result<Headers, Refusal> {
-        let mut lines = vec![line(&self.user, &user.name)];
-        lines.extend((!user.uid.is_empty()).then(|| line(&self.uid, &user.uid)));
-        lines.extend(user.groups.iter().map(|group| line(&self.group, group)));
+        let mut named = vec![(self.user.clone(), &user.name)];
+        named.extend((!user.uid.is_empty()).then(|| (self.uid.clone(), &user.uid)));
+        named.extend(user.groups.iter().map(|group| (self.group.clone(), group)));
         for (key, values) in user.extra.iter().filter(|(key, _)| sends_extra(key)) {
             let name = self.extra(key)?;
-            lines.extend(values.iter().map(|value| line(&name, value)));
+            named.extend(values.iter().map(|value| (name.clone(), value)));
         }
-        lines.into_iter().collect()
+        lines(named)
     }
 }
 
-fn line(name: &HeaderName, value: &str) -> Result<Line, Refusal> {
-    Ok((name.clone(), HeaderValue::from_bytes(value.as_bytes()).map_err(|_| unsendable())?))
+/// The values share one buffer. Among many callers, each further allocation would cost every request a cache miss.
+fn lines(named: Vec<(HeaderName, &String)>) -> Result<Headers, Refusal> {
+    let mut values = Bytes::from(named.iter().map(|(_, value)| value.as_str()).collect::<String>());
+    let line = |(name, value): (HeaderName, &String)| {
+        Ok((name, HeaderValue::from_maybe_shared(values.split_to(value.len())).map_err(|_| unsendable())?))
+    };
+    named.into_iter().map(line).collect()
 }
 
 fn unsendable() -> Refusal {
