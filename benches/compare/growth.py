@@ -113,7 +113,7 @@ def policy_edits(lab: Lab) -> Result:
             started = time.monotonic()
             server.child.wait_until(has_bound, interval=0.02)
             seconds[status].append(time.monotonic() - started)
-        server.child.stop(gently=True)
+        server.child.stop()
         measure = f"slowest removal of one of {len(objects) - 1:,} bindings in {form}"
         detail = f"median {median(seconds[403]) * 1e3:.0f} ms, of {EDITS}"
         result.rows.append(Row(measure, max(seconds[403]) * 1e3, "ms", at_most(1000), detail))

@@ -145,8 +145,8 @@ class Lab:
         every = [self.settings.proxy_core, *self.settings.other_cores]
         cores = set(every if unpinned else every[:threads] if measured else every[1:])
         self._started += 1
-        child = Child(name, command, self.folder / f"{self._started}.log", cores, env or {})
-        self._cleanup.callback(child.stop, gently)
+        child = Child(name, command, self.folder / f"{self._started}.log", cores, env or {}, gently)
+        self._cleanup.callback(child.stop)
         return child
 
     def tls(self, protocol: str = "http/1.1", client: str | None = None) -> ssl.SSLContext:

@@ -65,8 +65,15 @@ class Child:
     """A process whose output goes to a file."""
 
     def __init__(
-        self, name: str, command: Sequence[str], log: Path, cores: set[int], env: Mapping[str, str]
+        self,
+        name: str,
+        command: Sequence[str],
+        log: Path,
+        cores: set[int],
+        env: Mapping[str, str],
+        stops_gently: bool = False,
     ) -> None:
+        self._stops_gently = stops_gently
         prctl = ctypes.CDLL(None).prctl
 
         def prepare() -> None:
@@ -118,11 +125,14 @@ class Child:
             raise self.failure(f"exited with status {status}")
         return self.log.read_text()
 
-    def stop(self, gently: bool = False) -> None:
-        if gently:
+    def stop(self) -> None:
+        if self._stops_gently:
             self.process.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(PATIENCE)
+        self.kill()
+
+    def kill(self) -> None:
         self.process.kill()
         self.process.wait()
 

@@ -143,7 +143,7 @@ def moves(lab: Lab) -> Result:
         watchers.change(admin)
         used = kib_each()
         started, before = time.monotonic(), server.child.cpu_seconds()
-        upstream.api.child.stop()
+        upstream.api.child.kill()
         watchers.change(admin)
         seconds, cpu = time.monotonic() - started, server.child.cpu_seconds() - before
         moved = kib_each()

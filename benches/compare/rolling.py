@@ -100,7 +100,7 @@ class Trial:
         if grace:
             server.child.process.terminate()
             self.wait(grace, lambda: server.child.process.poll() is not None)
-        server.child.stop()
+        server.child.kill()
 
     def is_ready(self, api: Server) -> bool:
         api.child.check_running()
